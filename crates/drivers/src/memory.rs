@@ -20,8 +20,8 @@ use vfs::extent::{MAX_COPY, allocation_end, copy_len};
 use vfs::permission::require_file;
 use vfs::{
     Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, FileKey, Fs,
-    ListSink, Listed, Name, New, Node, NodeId, Opened, Position, Result, Rights, SetAttrs, Space,
-    Spot, Stability, Time, Verifier, Volume, Written, XattrEdit,
+    ListSink, Listed, Name, New, Node, NodeId, Opened, Position, ReadSink, Result, Rights,
+    SetAttrs, Space, Spot, Stability, Time, Verifier, Volume, Written, XattrEdit,
 };
 
 use self::names::Place;
@@ -161,7 +161,7 @@ impl Fs for Memory {
                     attrs: (detail >= Detail::Attributes).then_some(*attrs),
                     id: with_ids.then(|| self.id(attrs.file_id)),
                 };
-                if sink(listed).is_break() {
+                if sink(&listed).is_break() {
                     return Ok(false);
                 }
                 after = *cookie;
@@ -205,9 +205,9 @@ impl Fs for Memory {
         file: &Node,
         offset: u64,
         count: usize,
-        out: &mut Vec<u8>,
+        out: &mut dyn ReadSink,
     ) -> Result<bool> {
-        self.tree.read().get(self.number(file)?)?.read(&cx.caller, offset, count, out)
+        self.tree.read().get(self.number(file)?)?.read(&cx.caller, offset, count, out.buffer())
     }
 
     fn write(

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use locks::{Arbiter, Change};
 use vfs::{
     Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, ListSink, New,
-    Node, NodeId, Opened, Result, Rights, SetAttrs, SetTime, Space, Spot, Stability, Time,
-    Verifier, Volume, Written, XattrEdit, mode,
+    Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, SetTime, Space, Spot, Stability,
+    Time, Verifier, Volume, Written, XattrEdit, mode,
 };
 
 /// Belongs below [`crate::RangeMap`], where callers have the server's ids.
@@ -176,7 +176,7 @@ impl Fs for Arbitrated {
         file: &Node,
         offset: u64,
         count: usize,
-        out: &mut Vec<u8>,
+        out: &mut dyn ReadSink,
     ) -> Result<bool> {
         self.require_undenied(cx, file, Rights::READ)?;
         self.inner.read(cx, file, offset, count, out)

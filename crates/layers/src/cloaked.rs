@@ -10,8 +10,8 @@ use std::sync::Arc;
 use rules::Cloak;
 use vfs::{
     Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, ListSink, New,
-    Node, NodeId, Opened, Position, Result, Rights, SetAttrs, Space, Spot, Stability, Time,
-    Verifier, Volume, Written, XattrEdit,
+    Node, NodeId, Opened, Position, ReadSink, Result, Rights, SetAttrs, Space, Spot, Stability,
+    Time, Verifier, Volume, Written, XattrEdit,
 };
 
 /// Belongs below [`crate::RangeMap`], where callers and listings have the server's ids.
@@ -147,7 +147,7 @@ impl Fs for Cloaked {
         file: &Node,
         offset: u64,
         count: usize,
-        out: &mut Vec<u8>,
+        out: &mut dyn ReadSink,
     ) -> Result<bool> {
         self.admit(cx, [file])?;
         self.inner.read(cx, file, offset, count, out)

@@ -13,8 +13,8 @@ use rules::{IdKind, IdMap};
 use vfs::mode::{SET_GID, SET_UID};
 use vfs::{
     Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs,
-    ListSink, Listed, New, Node, NodeId, Opened, Result, Rights, SetAttrs, Space, Spot, Stability,
-    Time, Verifier, Volume, Written, XattrEdit,
+    ListSink, Listed, New, Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot,
+    Stability, Time, Verifier, Volume, Written, XattrEdit,
 };
 
 pub struct RangeMap {
@@ -164,7 +164,10 @@ impl Fs for RangeMap {
     ) -> Result<bool> {
         self.enter(cx, |cx| {
             self.inner.list(cx, dir, after, detail, &mut |entry| {
-                sink(Listed { attrs: entry.attrs.map(|attrs| self.attrs_outward(attrs)), ..entry })
+                sink(&Listed {
+                    attrs: entry.attrs.map(|attrs| self.attrs_outward(attrs)),
+                    ..*entry
+                })
             })
         })
     }
@@ -204,7 +207,7 @@ impl Fs for RangeMap {
         file: &Node,
         offset: u64,
         count: usize,
-        out: &mut Vec<u8>,
+        out: &mut dyn ReadSink,
     ) -> Result<bool> {
         self.enter(cx, |cx| self.inner.read(cx, file, offset, count, out))
     }

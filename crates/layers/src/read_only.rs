@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use vfs::{
     Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Kind,
-    ListSink, New, Node, NodeId, Opened, Result, Rights, SetAttrs, Space, Spot, Stability, Time,
-    Verifier, Volume, Written, XattrEdit,
+    ListSink, New, Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot,
+    Stability, Time, Verifier, Volume, Written, XattrEdit,
 };
 
 pub struct ReadOnly {
@@ -85,7 +85,7 @@ impl Fs for ReadOnly {
         file: &Node,
         offset: u64,
         count: usize,
-        out: &mut Vec<u8>,
+        out: &mut dyn ReadSink,
     ) -> Result<bool> {
         self.inner.read(cx, file, offset, count, out)
     }

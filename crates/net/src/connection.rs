@@ -9,7 +9,7 @@ use rustix::net::{RecvFlags, recv};
 
 use crate::input::Input;
 use crate::limits::MAX_RECORD;
-use crate::output::Output;
+use crate::output::{Output, Reply};
 use crate::server::Shared;
 use crate::service::{HEADER, Service};
 use crate::turn::TurnId;
@@ -100,11 +100,10 @@ impl Open {
         }
     }
 
-    /// Queues a record that starts with room for its header.
-    pub(crate) fn queue(&mut self, mut record: Vec<u8>, shared: &Shared) -> Result<(), Broken> {
+    pub(crate) fn queue(&mut self, mut record: Reply, shared: &Shared) -> Result<(), Broken> {
         let len = record.len().checked_sub(HEADER).filter(|&len| len <= MAX_RECORD);
         let len = len.and_then(|len| len.try_into().ok()).ok_or(Broken::LongRecord)?;
-        record[..HEADER].copy_from_slice(&self.service.header(len));
+        record.bytes[..HEADER].copy_from_slice(&self.service.header(len));
         self.output.push(record, &shared.pool);
         Ok(())
     }
@@ -156,7 +155,8 @@ impl Connection {
         if !shared.state.lock().schedule.charge(self.token(), HEADER + record.len()) {
             return Err(SendError::Full);
         }
-        open.queue([&[0; HEADER], record].concat(), shared).map_err(|_| SendError::TooLong)?;
+        let record = Reply { bytes: [&[0; HEADER], record].concat(), pages: None };
+        open.queue(record, shared).map_err(|_| SendError::TooLong)?;
         self.flush(&mut guard).map_err(|_| SendError::Closed)
     }
 

@@ -20,6 +20,7 @@ mod roster;
 mod schedule;
 mod server;
 mod service;
+mod splice;
 mod turn;
 mod watchdog;
 
@@ -28,3 +29,4 @@ pub use limits::{Limits, MAX_FRAGMENTS, MAX_RECORD};
 pub use listener::{is_reserved_port, listen};
 pub use server::{Server, Stats};
 pub use service::{Fragment, Outcome, Request, Service};
+pub use splice::Splice;

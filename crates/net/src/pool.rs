@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::limits::BUFFER;
+use crate::splice::Pipes;
 
 /// The most unused buffers kept of each kind.
 const SPARES: usize = 32;
@@ -14,6 +15,7 @@ const SPARES: usize = 32;
 pub(crate) struct Pool {
     inputs: Mutex<Vec<Arc<Vec<u8>>>>,
     replies: Mutex<Vec<Vec<u8>>>,
+    pub(crate) pipes: Pipes,
 }
 
 impl Pool {
@@ -46,6 +48,7 @@ impl Pool {
     pub(crate) fn clear(&self) {
         self.inputs.lock().clear();
         self.replies.lock().clear();
+        self.pipes.clear();
     }
 }
 

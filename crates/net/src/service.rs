@@ -1,6 +1,6 @@
 //! What a protocol implements to be served.
 
-use crate::Connection;
+use crate::{Connection, Splice};
 
 /// The bytes in front of each fragment.
 pub(crate) const HEADER: usize = 4;
@@ -21,6 +21,7 @@ pub struct Request<'a> {
     /// To be called before a wait for a disk or a network, so that other calls go on meanwhile.
     /// Calling it again costs nothing.
     pub will_block: &'a dyn Fn(),
+    pub splice: Option<&'a Splice<'a>>,
 }
 
 /// What follows a call.

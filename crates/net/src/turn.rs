@@ -11,9 +11,11 @@ use rustix::net::{RecvFlags, recv};
 
 use crate::connection::{Broken, Connection, Open};
 use crate::input::Record;
+use crate::output::Reply;
 use crate::schedule::{Grant, Parked};
 use crate::server::{Shared, State};
 use crate::service::{HEADER, Outcome, Request, Service};
+use crate::splice::Splice;
 
 pub(crate) type TurnId = u64;
 
@@ -113,7 +115,7 @@ impl<'a> Turn<'a> {
         Ok(len > 0)
     }
 
-    fn call(&self, service: &dyn Service, record: Record) -> Result<Option<Vec<u8>>, Broken> {
+    fn call(&self, service: &dyn Service, record: Record) -> Result<Option<Reply>, Broken> {
         let (pool, connection) = (&self.shared.pool, &self.grant.connection);
         let announced = Cell::new(false);
         let will_block = || {
@@ -121,14 +123,22 @@ impl<'a> Turn<'a> {
                 hand_over(connection, &mut connection.lock(), self.id);
             }
         };
-        let request = Request { record: record.bytes(), connection, will_block: &will_block };
+        let splice = Splice::new(&pool.pipes);
+        let request = Request {
+            record: record.bytes(),
+            connection,
+            will_block: &will_block,
+            splice: Some(&splice),
+        };
         let mut reply = pool.reply();
         reply.extend_from_slice(&[0; HEADER]);
         self.shared.calls.fetch_add(1, Relaxed);
         let outcome = catch_unwind(AssertUnwindSafe(|| service.call(&request, &mut reply)));
         record.release(pool);
         match outcome {
-            Ok(Outcome::Reply) => return Ok(Some(reply)),
+            Ok(Outcome::Reply) => {
+                return Ok(Some(Reply { bytes: reply, pages: splice.into_pages() }));
+            }
             Ok(Outcome::Silent | Outcome::Close) => pool.return_reply(reply),
             Err(_) => tracing::error!("a call from {} panicked", connection.peer()),
         }

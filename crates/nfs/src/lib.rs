@@ -8,6 +8,7 @@ mod failure;
 mod mount;
 mod nlm;
 mod numbers;
+mod reading;
 mod request;
 mod stateless;
 mod turns;

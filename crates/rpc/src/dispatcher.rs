@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use net::{Connection, Fragment, Outcome, Request};
+use net::{Connection, Fragment, Outcome, Request, Splice};
 
 use crate::duplicates::{Duplicates, Key, Seen};
 use crate::message::{self, CALL, NULL, RPC_VERSION, Refusal, encode_reply};
@@ -25,6 +25,7 @@ pub(crate) struct Origin<'a> {
     /// Without one, a duplicate of a running call is dropped.
     pub(crate) connection: Option<&'a Connection>,
     pub(crate) will_block: &'a dyn Fn(),
+    pub(crate) splice: Option<&'a Splice<'a>>,
 }
 
 impl net::Service for Dispatcher {
@@ -37,9 +38,9 @@ impl net::Service for Dispatcher {
     }
 
     fn call(&self, request: &Request, reply: &mut Vec<u8>) -> Outcome {
-        let Request { record, connection, will_block } = *request;
+        let Request { record, connection, will_block, splice } = *request;
         let (peer, local) = (connection.peer(), connection.local());
-        let origin = Origin { peer, local, connection: Some(connection), will_block };
+        let origin = Origin { peer, local, connection: Some(connection), will_block, splice };
         self.answer(&origin, record, reply).unwrap_or(Outcome::Close)
     }
 }
@@ -92,13 +93,14 @@ impl Dispatcher {
             Ok(found) if procedure != NULL => found,
             status => return without_results(status.map(drop)),
         };
-        let Origin { peer, local, connection, will_block } = *origin;
+        let Origin { peer, local, connection, will_block, splice } = *origin;
         let call = Call { xid, version, procedure, auth, peer, local, connection, will_block };
         if program.changes_state(version, procedure)
             && !program.may_repeat(Decoder::new(args.rest()))
         {
             return Ok(self.run_once(program, &call, origin.connection, args, out));
         }
+        out.allow_splice(splice);
         Ok(run(program, &call, args, out))
     }
 
@@ -240,7 +242,7 @@ mod tests {
             let record: Vec<_> =
                 words.into_iter().flat_map(u32::to_be_bytes).chain(tail).take(len).collect();
             let address = ([127, 0, 0, 1], 1).into();
-            let origin = Origin { peer: address, local: address, connection: None, will_block: &|| () };
+            let origin = Origin { peer: address, local: address, connection: None, will_block: &|| (), splice: None };
             let mut reply = Vec::new();
             match Dispatcher::new(vec![Arc::new(Echo)]).answer(&origin, &record, &mut reply) {
                 Ok(outcome) => {

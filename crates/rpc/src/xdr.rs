@@ -1,5 +1,9 @@
 //! External Data Representation (RFC 4506), decoded in place and encoded into a growing buffer.
 
+use std::os::fd::BorrowedFd;
+
+use net::Splice;
+
 /// The bytes are not an encoding of the expected type, or exceed its stated maximum.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
 #[error("malformed XDR")]
@@ -91,16 +95,32 @@ impl<'a> Decoder<'a> {
 }
 
 /// Appends items to a buffer. What the buffer held before is left alone, and need not be aligned.
-#[derive(Debug)]
 pub struct Encoder<'a> {
     buffer: &'a mut Vec<u8>,
     start: usize,
+    splice: Option<&'a Splice<'a>>,
 }
 
 impl<'a> Encoder<'a> {
     #[inline]
     pub fn new(buffer: &'a mut Vec<u8>) -> Self {
-        Self { start: buffer.len(), buffer }
+        Self { start: buffer.len(), buffer, splice: None }
+    }
+
+    /// For a reply that goes to its socket as it is: neither kept, nor signed, nor encrypted.
+    pub(crate) fn allow_splice(&mut self, splice: Option<&'a Splice<'a>>) {
+        self.splice = splice;
+    }
+
+    /// Appends the start of a range of `file` by reference, if that can be done, and returns how
+    /// many bytes it took. They need no padding, and [`Self::position`] does not count them.
+    pub fn splice(&mut self, file: BorrowedFd, offset: u64, count: usize) -> usize {
+        self.splice.map_or(0, |splice| splice.insert(self.position(), file, offset, count))
+    }
+
+    /// Whether [`Self::buffer`] lacks part of what has been encoded.
+    pub fn has_spliced(&self) -> bool {
+        self.splice.is_some_and(Splice::has_pages)
     }
 
     #[inline]
@@ -145,6 +165,9 @@ impl<'a> Encoder<'a> {
     #[inline]
     pub fn truncate(&mut self, position: usize) {
         self.buffer.truncate(position);
+        if let Some(splice) = self.splice {
+            splice.truncate(position);
+        }
     }
 
     /// Replaces the word that was encoded at `position`.

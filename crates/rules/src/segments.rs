@@ -1,9 +1,18 @@
 //! Ranges that may overlap, flattened so that one binary search answers for all of them.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use crate::id::Span;
+
+const GUESSES: usize = 256;
+
+thread_local! {
+    /// Where recent searches ended. Calls and listings keep meeting the same few ids, so trying
+    /// that first makes their cost independent of the number of rules.
+    static FOUND_AT: [Cell<usize>; GUESSES] = const { [const { Cell::new(0) }; GUESSES] };
+}
 
 /// The ids cut into disjoint stretches, with a value for each.
 #[derive(Debug)]
@@ -47,8 +56,28 @@ impl<T: Copy + PartialEq> Segments<T> {
         segments
     }
 
+    #[inline]
     pub(crate) fn get(&self, id: u32) -> Option<T> {
-        self.values[self.starts.partition_point(|&start| start <= id).checked_sub(1)?]
+        self.values[self.starts_up_to(id).checked_sub(1)?]
+    }
+
+    /// How many stretches start at or below `id`.
+    #[inline]
+    fn starts_up_to(&self, id: u32) -> usize {
+        let starts = &self.starts[..];
+        let is_right = |count: usize| {
+            starts.split_at_checked(count).is_some_and(|(below, above)| {
+                below.last().is_none_or(|&start| start <= id)
+                    && above.first().is_none_or(|&start| start > id)
+            })
+        };
+        FOUND_AT.with(|guesses| {
+            let guess = &guesses[(id as usize ^ (std::ptr::from_ref(self).addr() / 8)) % GUESSES];
+            if !is_right(guess.get()) {
+                guess.set(starts.partition_point(|&start| start <= id));
+            }
+            guess.get()
+        })
     }
 
     /// The ids at which the value changes.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use crate::{
     Acl, AclKind, Attrs, Content, Copying, Cx, Delta, Device, Kind, Name, Node, NodeId, Opened,
-    Result, Rights, SetAttrs, Space, Spot, Time, XattrEdit,
+    ReadSink, Result, Rights, SetAttrs, Space, Spot, Time, XattrEdit,
 };
 
 /// A tree of files. Drivers and layers alike implement it, and any thread may call any method.
@@ -85,7 +85,7 @@ pub trait Fs: Send + Sync {
         file: &Node,
         offset: u64,
         count: usize,
-        out: &mut Vec<u8>,
+        out: &mut dyn ReadSink,
     ) -> Result<bool>;
 
     /// The owner may always write: it may have opened the file before making it read-only
@@ -196,7 +196,7 @@ pub enum Detail {
     AttributesAndIds,
 }
 
-pub type ListSink<'a> = &'a mut dyn FnMut(Listed) -> ControlFlow<()>;
+pub type ListSink<'a> = &'a mut dyn FnMut(&Listed) -> ControlFlow<()>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Listed<'a> {

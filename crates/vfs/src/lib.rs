@@ -16,6 +16,7 @@ mod name;
 mod node;
 mod opened;
 pub mod permission;
+mod read_sink;
 mod recent;
 pub mod xattr;
 
@@ -29,5 +30,6 @@ pub use name::Name;
 pub use node::{Node, NodeId, Position};
 pub use opened::{ByteRange, FileKey, Lease, LockMirror, LockMode, Opened};
 pub use permission::Rights;
+pub use read_sink::ReadSink;
 pub use recent::Recent;
 pub use xattr::XattrEdit;

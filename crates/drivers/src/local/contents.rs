@@ -1,4 +1,4 @@
-//! Reading, writing and syncing. The caller's permission has been checked.
+//! Opening, writing and syncing. The caller's permission has been checked.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -6,7 +6,6 @@ use std::sync::Arc;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 use sys::credentials::{Server, server};
-use sys::file::{Wait, append_from};
 use vfs::extent::MAX_OFFSET;
 use vfs::{Cx, Error, Kind, Result, Stability, Written, mode};
 
@@ -16,37 +15,6 @@ use super::pinned::Pinned;
 use super::stat::Stat;
 use super::tree::Tree;
 use super::{acting, descriptor};
-
-/// `size` may be out of date. It only saves the empty read that would prove the end.
-pub(super) fn read(
-    host: &Host,
-    cx: &Cx,
-    file: &Pinned,
-    size: u64,
-    offset: u64,
-    count: usize,
-    out: &mut Vec<u8>,
-) -> Result<bool> {
-    let end = offset.saturating_add(count as u64).min(MAX_OFFSET);
-    let fd = open(host, file, Use::Read)?;
-    let (mut position, mut wait) = (offset, Wait::No);
-    while position < end {
-        let rest = usize::try_from(end - position).unwrap_or(count);
-        match (append_from(fd.as_fd(), position, rest, wait, out), wait) {
-            (Ok(0), Wait::Yes) => return Ok(true),
-            (Ok(0) | Err(Errno::AGAIN), Wait::No) => {
-                (cx.will_block)();
-                wait = Wait::Yes;
-            }
-            (Err(Errno::OPNOTSUPP), Wait::No) => wait = Wait::Yes,
-            (read, _) => position += read? as u64,
-        }
-        if position == size && position > offset {
-            return Ok(true);
-        }
-    }
-    Ok(position == size || (position == offset && position > size))
-}
 
 pub(super) fn write(
     host: &Host,

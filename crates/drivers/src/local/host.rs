@@ -17,9 +17,11 @@ use super::descriptor;
 use super::fixtures::Fixtures;
 use super::held::Held;
 use super::index::Index;
+use super::list::Pages;
 use super::pinned::Pinned;
 use super::reserved::Reserved;
 use super::stat::{Inode, Stat};
+use super::watches::Watches;
 
 const LOCKS: usize = 1024;
 const TIDY_EVERY: Duration = Duration::from_secs(1);
@@ -39,6 +41,8 @@ pub struct Host {
     pub(super) cache: Cache,
     pub(super) held: Held,
     pub(super) index: Index,
+    pub(super) pages: Pages,
+    pub(super) watches: Watches,
     pub(super) reserved: Option<Reserved>,
     pub(super) fixtures: ArcSwap<Fixtures>,
     verifier: AtomicU64,
@@ -58,6 +62,8 @@ impl Host {
             cache: Cache::new(settings.descriptors / 2),
             held: Held::new(settings.descriptors / 2),
             index: Index::new(settings.index_file.as_deref())?,
+            pages: Pages::default(),
+            watches: Watches::default(),
             reserved: settings.state_folder.as_deref().map(Reserved::new).transpose()?,
             fixtures: ArcSwap::default(),
             verifier: AtomicU64::new(started.secs.cast_unsigned() << 32 | u64::from(started.nanos)),
@@ -150,6 +156,8 @@ fn tidy_until_dropped(host: &Weak<Host>) {
     loop {
         std::thread::sleep(TIDY_EVERY);
         let Some(host) = host.upgrade() else { return };
+        host.pages.tidy();
+        host.watches.tidy();
         host.cache.tidy(&host);
     }
 }

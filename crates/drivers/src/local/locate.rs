@@ -86,8 +86,7 @@ impl Tree {
             return self.root().map(Some);
         }
         let Some(pinned) = self.host.cache.by_id(self.serial, id) else { return Ok(None) };
-        let is_inside = |path: Option<&[u8]>| path.map(|path| self.below_root(path).is_some());
-        let is_inside = descriptor::with_location(&pinned.fd, is_inside)?;
+        let is_inside = self.is_inside(&pinned)?;
         let stat = match Stat::of(&pinned.fd) {
             Err(Error::Stale | Error::NotFound) => return Ok(None),
             stat => stat?,
@@ -105,6 +104,16 @@ impl Tree {
             }
             _ => Ok(None),
         }
+    }
+
+    /// `None` if the kernel cannot tell. May leave the thread acting as the server.
+    fn is_inside(&self, file: &Pinned) -> Result<Option<bool>> {
+        if self.is_tethered(file) {
+            return Ok(Some(true));
+        }
+        descriptor::with_location(&file.fd, |path| {
+            Some(self.below_root(path?).inspect(|below| self.note_inside(file, below)).is_some())
+        })
     }
 
     /// Climbs from hint to hint until a directory is at hand, then opens the names on the way down.

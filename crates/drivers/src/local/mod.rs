@@ -20,13 +20,16 @@ mod make;
 mod names;
 mod open_file;
 mod pinned;
+mod read;
 mod region;
 mod reserved;
 mod search;
 mod set_attrs;
 mod stat;
+mod tether;
 mod tree;
 mod walk;
+mod watches;
 mod xattr;
 
 use std::path::PathBuf;
@@ -37,8 +40,8 @@ use arc_swap::ArcSwapOption;
 use vfs::permission::{require_dir, require_file};
 use vfs::{
     Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Kind,
-    ListSink, New, Node, NodeId, Opened, Result, Rights, SetAttrs, Space, Spot, Stability, Time,
-    Verifier, Volume, Written, XattrEdit,
+    ListSink, New, Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot,
+    Stability, Time, Verifier, Volume, Written, XattrEdit,
 };
 
 pub use host::{Host, HostSettings};
@@ -222,11 +225,11 @@ impl Fs for Local {
         file: &Node,
         offset: u64,
         count: usize,
-        out: &mut Vec<u8>,
+        out: &mut dyn ReadSink,
     ) -> Result<bool> {
         let pinned = self.file(file)?;
         acting::to_read(&cx.caller, file, pinned)?;
-        contents::read(&self.host, cx, pinned, file.attrs.size, offset, count, out)
+        read::read(&self.host, cx, pinned, file.attrs.size, offset, count, out)
     }
 
     fn write(

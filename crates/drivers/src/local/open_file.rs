@@ -29,6 +29,8 @@ pub(super) struct OpenFile {
     dirty: AtomicBool,
     /// Held for reading by each sync under way.
     syncs: RwLock<()>,
+    /// The last long read found all its data in memory.
+    pub is_warm: AtomicBool,
 }
 
 struct Descriptor {

@@ -9,6 +9,7 @@ use vfs::{Attrs, FileKey, Kind, Name, NodeId, Result};
 use super::open_file::OpenFile;
 use super::region::{Identity, Region};
 use super::stat::{Inode, Stat};
+use super::tether::Tether;
 
 pub(super) struct Pinned {
     /// Opened with `O_PATH`, which takes no permission and gives none.
@@ -23,6 +24,7 @@ pub(super) struct Pinned {
     /// The serial number of the tree through which it was reached.
     pub tree: u64,
     pub open: Arc<OpenFile>,
+    pub tether: Tether,
 }
 
 /// A name in a directory.
@@ -38,7 +40,8 @@ impl Pinned {
     pub(super) fn new(fd: OwnedFd, stat: &Stat, region: Arc<Region>, tree: u64) -> Result<Self> {
         let Identity { id, key, handle } = region.identify(fd.as_fd(), b"", stat)?;
         let (kind, inode, mount) = (stat.attrs.kind, stat.inode, stat.mount);
-        Ok(Self { fd, id, key, kind, inode, mount, region, handle, tree, open: Arc::default() })
+        let (open, tether) = Default::default();
+        Ok(Self { fd, id, key, kind, inode, mount, region, handle, tree, open, tether })
     }
 
     pub(super) fn is(&self, stat: &Stat) -> bool {

@@ -37,6 +37,8 @@ pub(super) struct Region {
     /// Only this kernel changes it, so the number of an inode that is held open is not reused, and
     /// directory entries carry true numbers.
     pub is_plain: bool,
+    /// It is plain, and inotify hears of every change. ZFS rolls back and receives without a word.
+    pub is_watchable: bool,
     /// Where its mount is, from the tree's root, unless that is the root's own mount.
     pub mounted_at: Option<Arc<Path>>,
     has_acls: bool,
@@ -98,6 +100,7 @@ impl Region {
             tag,
             sealed: false,
             is_plain: matches!(kind, EXT4 | XFS | BTRFS | TMPFS | ZFS | F2FS),
+            is_watchable: matches!(kind, EXT4 | XFS | BTRFS | TMPFS | F2FS),
             mounted_at: None,
             has_acls: acl::is_supported(top),
             has_xattrs: xattr::is_supported(top),

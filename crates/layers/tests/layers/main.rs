@@ -68,7 +68,7 @@ impl Scene {
         let Actor { fs, cx } = &actor;
         let Self { dir, file, symlink } = self;
         let empty = SetAttrs { size: Some(0), ..SetAttrs::default() };
-        let mut sink = |_: vfs::Listed| ControlFlow::Continue(());
+        let mut sink = |_: &vfs::Listed| ControlFlow::Continue(());
         let (start, next) = (Spot { file, offset: 0 }, Spot { file, offset: 1 });
         let acl = Acl::from_mode(0o666);
         let outcomes = [

@@ -7,6 +7,7 @@ use vfs::permission::require_file;
 use super::wire;
 use crate::exchange::Exchange;
 use crate::failure::{Outcome, Status};
+use crate::reading::{Passing, put_data};
 use crate::request::File;
 
 pub(super) fn readlink(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -> Outcome {
@@ -22,14 +23,13 @@ pub(super) fn read(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -
     let file = open_regular(call, handle)?;
     call.put_attrs(out, &file);
     let header = out.position();
-    out.fixed(&[0; 12]);
-    let (start, count) = (out.position(), count.min(call.max_transfer) as usize);
-    let at_end = file.fs().read(&file.cx, &file.node, offset, count, out.buffer())?;
-    let count = u32::try_from(out.position() - start).map_err(|_| Status::Io)?;
-    out.pad();
+    out.fixed(&[0; 8]);
+    let count = count.min(call.max_transfer) as usize;
+    let (count, at_end) = put_data(out, Passing::MaySplice, |sink| {
+        file.fs().read(&file.cx, &file.node, offset, count, sink)
+    })?;
     out.patch_u32(header, count);
     out.patch_u32(header + 4, at_end.into());
-    out.patch_u32(header + 8, count);
     Ok(())
 }
 

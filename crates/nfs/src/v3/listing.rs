@@ -106,7 +106,7 @@ pub(crate) fn each_entry(
             return Ok(false);
         }
     }
-    Ok(export.fs.list(cx, node, cookies::inward(cookie), detail, &mut |entry: Listed| {
+    Ok(export.fs.list(cx, node, cookies::inward(cookie), detail, &mut |entry: &Listed| {
         sink(Entry {
             name: entry.name.as_bytes(),
             file_id: entry.file_id,

@@ -10,6 +10,7 @@ use super::clients::Client;
 use super::files::StateId;
 use super::objects::Object;
 use super::status::Outcome;
+use crate::reading::Passing;
 use crate::request::Request;
 
 /// Decodes its arguments, acts, and encodes what follows its status. On failure, what it encoded
@@ -33,6 +34,8 @@ pub(super) struct Compound<'a> {
     pub reply_end: usize,
     /// The failing operation has encoded a result that belongs to its status.
     pub keep_result: bool,
+    /// How this operation may pass a file's data.
+    pub passing: Passing,
 }
 
 impl<'a> Compound<'a> {
@@ -55,6 +58,7 @@ impl<'a> Compound<'a> {
             session_client: None,
             reply_end,
             keep_result: false,
+            passing: Passing::Copied,
         }
     }
 }

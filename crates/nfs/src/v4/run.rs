@@ -12,6 +12,7 @@ use super::opcodes::{
 };
 use super::status::{Outcome, Status};
 use super::{Nfs4, files, objects};
+use crate::reading::Passing;
 use crate::request::Request;
 
 pub(super) const MAX_OPERATIONS: u32 = 128;
@@ -71,12 +72,12 @@ pub(super) fn run(
     out.patch_u32(start, outcome.err().unwrap_or(Status::Ok) as u32);
     out.patch_u32(count_at, run.done);
     match run.slot {
-        Some(Sequenced::New(slot)) => slot.finish(&out.buffer()[start..]),
+        Some(Sequenced::New(slot)) if !out.has_spliced() => slot.finish(&out.buffer()[start..]),
         Some(Sequenced::Repeated(Some(reply))) => {
             out.truncate(start);
             out.fixed(&reply);
         }
-        Some(Sequenced::Repeated(None)) | None => {}
+        Some(Sequenced::New(_) | Sequenced::Repeated(None)) | None => {}
     }
     Ok(())
 }
@@ -102,6 +103,7 @@ impl Run<'_> {
         out.u32(Status::Ok as u32);
         let body = out.position();
         self.compound.keep_result = false;
+        self.compound.passing = self.passing();
         let mut outcome = if opcode == SEQUENCE && self.done == 0 {
             self.sequence(args, out)
         } else {
@@ -122,6 +124,16 @@ impl Run<'_> {
             out.patch_u32(body - 4, status as u32);
             status
         })
+    }
+
+    /// A later operation could change spliced data, and a kept reply would lack it.
+    fn passing(&self) -> Passing {
+        let is_kept = matches!(&self.slot, Some(Sequenced::New(slot)) if slot.must_keep_reply());
+        if self.is_at_last() && !is_kept { Passing::MaySplice } else { Passing::Copied }
+    }
+
+    fn is_at_last(&self) -> bool {
+        self.done + 1 == self.operations
     }
 
     fn sequence(&mut self, args: &mut Decoder, out: &mut Encoder) -> Outcome {
@@ -161,7 +173,7 @@ impl Run<'_> {
                 | DESTROY_SESSION
                 | EXCHANGE_ID
         );
-        let is_last = self.done + 1 == self.operations;
+        let is_last = self.is_at_last();
         match (opcode, &self.slot) {
             (_, None) if !needs_no_session => Err(Status::OpNotInSession),
             (_, None) if !is_last => Err(Status::NotOnlyOp),

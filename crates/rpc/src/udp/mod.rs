@@ -140,7 +140,7 @@ impl Shared {
     /// Whoever gets no reply and still wants one will ask again.
     fn answer(&self, Datagram { socket, ends, bytes }: &Datagram, reply: &mut Vec<u8>) {
         let Ends { peer, local, .. } = *ends;
-        let origin = Origin { peer, local, connection: None, will_block: &|| () };
+        let origin = Origin { peer, local, connection: None, will_block: &|| (), splice: None };
         if self.dispatcher.answer(&origin, bytes, reply) == Ok(Outcome::Reply)
             && (reply.len() <= bytes.len() || (self.is_client)(peer.ip()))
             && let Err(error) = self.sockets[*socket].reply(ends, reply)

@@ -127,7 +127,7 @@ fn fill(actor: Actor, prefix: &str, count: usize) -> Vec<String> {
 fn for_each_entry(actor: Actor, path: &str, detail: Detail, check: impl Fn(Listed)) -> usize {
     let mut count = 0;
     let ended = actor.fs.list(&actor.cx, &actor.node(path), Cookie::START, detail, &mut |entry| {
-        check(entry);
+        check(*entry);
         count += 1;
         ControlFlow::Continue(())
     });

@@ -242,6 +242,10 @@ impl SlotInUse {
         }
     }
 
+    pub(in crate::v4) fn must_keep_reply(&self) -> bool {
+        self.cache
+    }
+
     pub(in crate::v4) fn finish(self, reply: &[u8]) {
         if reply.len() <= if self.cache { self.session.fore.slot_bytes() } else { ALWAYS_CACHED } {
             self.session.slots[self.index].lock().reply.extend_from_slice(reply);

@@ -1,9 +1,10 @@
 //! READLINK, READ, WRITE and COMMIT.
 
-use rpc::xdr::{Decoder, Encoder};
+use rpc::xdr::{Decoder, Encoder, opaque_size};
 use vfs::{Kind, Rights, Stability};
 
 use super::MAX_TRANSFER;
+use crate::reading::{Passing, put_data};
 use crate::v3::data::unless_async;
 use crate::v4::compound::Compound;
 use crate::v4::files::{StateId, for_io};
@@ -24,13 +25,13 @@ pub(super) fn read(compound: &mut Compound, args: &mut Decoder, out: &mut Encode
     let file = compound.regular_file()?;
     let cx = for_io(compound, &file, stateid, Rights::READ, false)?;
     let header = out.position();
-    out.fixed(&[0; 8]);
-    let (start, count) = (out.position(), count.min(MAX_TRANSFER) as usize);
-    let at_end = file.fs().read(&cx, &file.node, offset, count, out.buffer())?;
-    let count = u32::try_from(out.position() - start).map_err(|_| Status::Io)?;
-    out.pad();
+    out.bool(false);
+    let count = count.min(MAX_TRANSFER) as usize;
+    let fits = out.position() + opaque_size(count) <= compound.reply_end;
+    let passing = if fits { compound.passing } else { Passing::Copied };
+    let (_, at_end) =
+        put_data(out, passing, |sink| file.fs().read(&cx, &file.node, offset, count, sink))?;
     out.patch_u32(header, at_end.into());
-    out.patch_u32(header + 4, count);
     Ok(())
 }
 

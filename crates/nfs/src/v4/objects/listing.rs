@@ -91,7 +91,7 @@ impl<'a> Page<'_, 'a, '_> {
                     return ControlFlow::Break(());
                 }
                 after = listed.cookie;
-                match batch.is_empty().then(|| self.add_listed(dir, &listed)).flatten() {
+                match batch.is_empty().then(|| self.add_listed(dir, listed)).flatten() {
                     Some(added) => had_room = added,
                     None => batch.push((listed.name.as_bytes().to_vec(), after, listed.file_id)),
                 }

@@ -1,0 +1,195 @@
+//! Learning, at the cost of one system call, that files have not changed.
+//!
+//! The kernel queues an inotify event before the call that caused it returns. So once the queue has
+//! been read, a watch that is still quiet vouches for every change that anyone could know of. Each
+//! watch fires once, so a busy file costs one event.
+
+use std::fs::File;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::ioctl_fionread;
+use vfs::Name;
+
+use super::descriptor;
+
+/// Each keeps an inode in the kernel's memory.
+const MAX_WATCHES: usize = 65_536;
+/// The system's limit is per user, so most of it is left to that user's other programs.
+const SHARE_OF_LIMIT: usize = 4;
+/// Ending a watch queues an event, and the kernel keeps 16,384 of them by default.
+const ENDED_AT_ONCE: usize = 256;
+/// Of an event without a name.
+const EVENT_BYTES: u64 = 16;
+
+/// What a watch is for. It may fire for more than that.
+#[derive(Clone, Copy)]
+pub(super) enum Interest {
+    /// A directory is moved, or a name in it stops leading to its file.
+    Departures,
+    /// The same, or a name is added.
+    Names,
+    /// Anything that `statx` would show, but for reads and writes through a mapping.
+    Attributes,
+}
+
+#[derive(Clone)]
+pub(super) struct Watch(Arc<AtomicBool>);
+
+#[derive(Default)]
+pub(super) struct Watches(OnceLock<Option<Inotify>>);
+
+struct Inotify {
+    fd: OwnedFd,
+    budget: usize,
+    /// By the kernel's number. One that has fired stays until the kernel has let go of it.
+    table: Mutex<HashMap<i32, Watch>>,
+    /// Events have left the queue, and may not have reached their watches.
+    is_reading: AtomicBool,
+    /// The mount table, and how often it has been seen to change.
+    mounts: Mutex<(File, u64)>,
+}
+
+impl Interest {
+    fn events(self) -> WatchFlags {
+        let departures = WatchFlags::MOVE_SELF | WatchFlags::MOVE | WatchFlags::DELETE;
+        let own = WatchFlags::ATTRIB | WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
+        match self {
+            Self::Departures => departures,
+            Self::Names => departures | WatchFlags::CREATE,
+            Self::Attributes => departures | WatchFlags::CREATE | own,
+        }
+    }
+}
+
+impl Watch {
+    /// As of the last [`Watches::catch_up`].
+    pub(super) fn is_quiet(&self) -> bool {
+        self.0.load(SeqCst)
+    }
+
+    fn fire(&self) {
+        self.0.store(false, SeqCst);
+    }
+}
+
+impl Watches {
+    /// Watches `name` in `dir`, or else `dir`. The thread must be allowed to read that. What it
+    /// is to vouch for must be looked at afterwards.
+    pub(super) fn add(&self, dir: &OwnedFd, name: Option<Name>, of: Interest) -> Option<Watch> {
+        let inotify = self.inotify()?;
+        let mut path = descriptor::path_to(dir).into_bytes();
+        let mut flags = of.events() | WatchFlags::ONESHOT | WatchFlags::MASK_ADD;
+        if let Some(name) = name {
+            path.push(b'/');
+            path.extend(name.as_bytes());
+            flags |= WatchFlags::DONT_FOLLOW;
+        }
+        // Locked throughout, so that no event is read before its watch is known.
+        let mut table = inotify.table.lock();
+        if table.len() >= inotify.budget {
+            return None;
+        }
+        let number = inotify::add_watch(&inotify.fd, path, flags).ok()?;
+        Some(table.entry(number).or_insert_with(|| Watch(Arc::new(true.into()))).clone())
+    }
+
+    pub(super) fn has_room_for(&self, watches: usize) -> bool {
+        self.inotify().is_some_and(|inotify| inotify.table.lock().len() + watches <= inotify.budget)
+    }
+
+    /// Makes every change that has been completed show in its watch.
+    pub(super) fn catch_up(&self) {
+        let Some(Some(inotify)) = self.0.get() else { return };
+        if ioctl_fionread(&inotify.fd) != Ok(0) || inotify.is_reading.load(SeqCst) {
+            inotify.read_events(&mut inotify.table.lock());
+        }
+    }
+
+    /// A number that changes with every mount and unmount.
+    pub(super) fn mounts(&self) -> Option<u64> {
+        let (table, changes) = &mut *self.inotify()?.mounts.lock();
+        if poll(&mut [PollFd::new(table, PollFlags::PRI)], Some(&Timespec::default())) != Ok(0) {
+            *changes += 1;
+        }
+        Some(*changes)
+    }
+
+    /// Ends the watches that nobody holds.
+    pub(super) fn tidy(&self) {
+        let Some(Some(inotify)) = self.0.get() else { return };
+        self.catch_up();
+        let is_unheld = |watch: &Watch| Arc::strong_count(&watch.0) == 1;
+        let unheld: Vec<i32> = (inotify.table.lock().iter())
+            .filter_map(|(number, watch)| is_unheld(watch).then_some(*number))
+            .collect();
+        for numbers in unheld.chunks(ENDED_AT_ONCE) {
+            let mut table = inotify.table.lock();
+            for number in numbers.iter().filter(|number| table.get(number).is_some_and(is_unheld)) {
+                inotify::remove_watch(&inotify.fd, *number).ok();
+            }
+            inotify.read_events(&mut table);
+        }
+    }
+
+    fn inotify(&self) -> Option<&Inotify> {
+        let start = || {
+            let failed =
+                |error: &_| tracing::warn!("calls will be slower without inotify: {error}");
+            Inotify::new().inspect_err(failed).ok()
+        };
+        self.0.get_or_init(start).as_ref()
+    }
+}
+
+impl Inotify {
+    fn new() -> std::io::Result<Self> {
+        let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?;
+        let limit: usize = limit.trim().parse().map_err(std::io::Error::other)?;
+        Ok(Self {
+            fd: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
+            budget: MAX_WATCHES.min(limit / SHARE_OF_LIMIT),
+            table: Mutex::default(),
+            is_reading: AtomicBool::new(false),
+            mounts: Mutex::new((File::open("/proc/self/mountinfo")?, 0)),
+        })
+    }
+
+    fn read_events(&self, table: &mut HashMap<i32, Watch>) {
+        self.is_reading.store(true, SeqCst);
+        if self.deliver(table).is_none() {
+            for (number, watch) in table.drain() {
+                watch.fire();
+                inotify::remove_watch(&self.fd, number).ok();
+            }
+        }
+        self.is_reading.store(false, SeqCst);
+    }
+
+    /// `None` if events have been lost.
+    fn deliver(&self, table: &mut HashMap<i32, Watch>) -> Option<()> {
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut events = inotify::Reader::new(&self.fd, &mut buffer);
+        let mut is_whole = true;
+        // No more than are there now, so that a stream of changes cannot hold the caller.
+        let mut left = ioctl_fionread(&self.fd).ok()?;
+        while left > 0 || !events.is_buffer_empty() {
+            let event = events.next().ok()?;
+            let name_len = event.file_name().map_or(0, |name| name.count_bytes() as u64 + 1);
+            left = left.saturating_sub(EVENT_BYTES + name_len.next_multiple_of(EVENT_BYTES));
+            is_whole &= !event.events().contains(ReadFlags::QUEUE_OVERFLOW);
+            table.get(&event.wd()).inspect(|watch| watch.fire());
+            if event.events().contains(ReadFlags::IGNORED) {
+                table.remove(&event.wd());
+            }
+        }
+        is_whole.then_some(())
+    }
+}
