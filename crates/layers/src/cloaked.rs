@@ -14,6 +14,8 @@ use vfs::{
     Time, Verifier, Volume, Written, XattrEdit,
 };
 
+use crate::runs::by_runs;
+
 /// Belongs below [`crate::RangeMap`], where callers and listings have the server's ids.
 pub struct Cloaked {
     inner: Arc<dyn Fs>,
@@ -102,9 +104,9 @@ impl Fs for Cloaked {
         sink: ListSink,
     ) -> Result<bool> {
         self.admit(cx, [dir])?;
-        let is_visible = |attrs: Attrs| self.cloak.is_visible(&cx.caller, attrs.ownership());
+        let mut is_visible = by_runs(|stored| self.cloak.is_visible(&cx.caller, stored));
         self.inner.list(cx, dir, after, detail.max(Detail::Attributes), &mut |entry| {
-            if entry.attrs.is_some_and(is_visible) {
+            if entry.attrs.as_ref().is_some_and(|attrs| is_visible(attrs.ownership())) {
                 sink(entry)
             } else {
                 ControlFlow::Continue(())

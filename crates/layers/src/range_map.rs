@@ -13,9 +13,11 @@ use rules::{IdKind, IdMap};
 use vfs::mode::{SET_GID, SET_UID};
 use vfs::{
     Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs,
-    ListSink, Listed, New, Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot,
-    Stability, Time, Verifier, Volume, Written, XattrEdit,
+    ListSink, Listed, New, Node, NodeId, Opened, Ownership, ReadSink, Result, Rights, SetAttrs,
+    Space, Spot, Stability, Time, Verifier, Volume, Written, XattrEdit,
 };
+
+use crate::runs::by_runs;
 
 pub struct RangeMap {
     inner: Arc<dyn Fs>,
@@ -91,11 +93,14 @@ impl RangeMap {
         Ok(SetAttrs { uid, gid, ..*asked })
     }
 
-    fn attrs_outward(&self, attrs: Attrs) -> Attrs {
-        let user = self.map.owner_outward(User, attrs.uid);
-        let group = self.map.owner_outward(Group, attrs.gid);
+    fn ownership_outward(&self, Ownership { uid, gid, mode }: Ownership) -> Ownership {
+        let (user, group) = (self.map.owner_outward(User, uid), self.map.owner_outward(Group, gid));
         let stripped = if user.strip_set_id || group.strip_set_id { SET_UID | SET_GID } else { 0 };
-        Attrs { uid: user.id, gid: group.id, mode: attrs.mode & !stripped, ..attrs }
+        Ownership { uid: user.id, gid: group.id, mode: mode & !stripped }
+    }
+
+    fn attrs_outward(&self, attrs: Attrs) -> Attrs {
+        attrs.owned(self.ownership_outward(attrs.ownership()))
     }
 
     fn node_outward(&self, mut node: Node) -> Node {
@@ -162,12 +167,12 @@ impl Fs for RangeMap {
         detail: Detail,
         sink: ListSink,
     ) -> Result<bool> {
+        let mut outward = by_runs(|stored| self.ownership_outward(stored));
         self.enter(cx, |cx| {
             self.inner.list(cx, dir, after, detail, &mut |entry| {
-                sink(&Listed {
-                    attrs: entry.attrs.map(|attrs| self.attrs_outward(attrs)),
-                    ..*entry
-                })
+                let attrs =
+                    entry.attrs.as_ref().map(|attrs| attrs.owned(outward(attrs.ownership())));
+                sink(&Listed { attrs, ..*entry })
             })
         })
     }

@@ -1,5 +1,7 @@
 //! What a protocol implements to be served.
 
+use std::time::Instant;
+
 use crate::{Connection, Splice};
 
 /// The bytes in front of each fragment.
@@ -21,6 +23,8 @@ pub struct Request<'a> {
     /// To be called before a wait for a disk or a network, so that other calls go on meanwhile.
     /// Calling it again costs nothing.
     pub will_block: &'a dyn Fn(),
+    /// A moment just past, by which the record had arrived. The calls of a turn share one.
+    pub arrived: Instant,
     pub splice: Option<&'a Splice<'a>>,
 }
 

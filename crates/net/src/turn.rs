@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use parking_lot::MutexGuard;
 use rustix::io::{Errno, retry_on_intr};
@@ -59,17 +60,18 @@ impl<'a> Turn<'a> {
         open.owner = Some(self.id);
         open.unread |= self.grant.signals.fresh;
         let service = Arc::clone(&open.service);
-        let mut first = true;
-        while let Some(open) = guard.as_mut().filter(|open| self.may_go_on(open, first)) {
+        // Nothing is read once a call has begun, so all of the turn's records had arrived by then.
+        let mut began = None;
+        while let Some(open) = guard.as_mut().filter(|open| self.may_go_on(open, began.is_none())) {
             let Some(record) = open.input.next_record(&*service)? else {
-                if first && self.read(open)? {
+                if began.is_none() && self.read(open)? {
                     continue;
                 }
                 break;
             };
-            first = false;
+            let arrived = *began.get_or_insert_with(Instant::now);
             open.running += 1;
-            let reply = MutexGuard::unlocked(guard, || self.call(&*service, record));
+            let reply = MutexGuard::unlocked(guard, || self.call(&*service, record, arrived));
             let Some(open) = guard.as_mut() else { break };
             open.running -= 1;
             if let Some(reply) = reply? {
@@ -115,7 +117,12 @@ impl<'a> Turn<'a> {
         Ok(len > 0)
     }
 
-    fn call(&self, service: &dyn Service, record: Record) -> Result<Option<Reply>, Broken> {
+    fn call(
+        &self,
+        service: &dyn Service,
+        record: Record,
+        arrived: Instant,
+    ) -> Result<Option<Reply>, Broken> {
         let (pool, connection) = (&self.shared.pool, &self.grant.connection);
         let announced = Cell::new(false);
         let will_block = || {
@@ -128,6 +135,7 @@ impl<'a> Turn<'a> {
             record: record.bytes(),
             connection,
             will_block: &will_block,
+            arrived,
             splice: Some(&splice),
         };
         let mut reply = pool.reply();

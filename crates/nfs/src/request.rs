@@ -28,7 +28,13 @@ impl<'a> Request<'a> {
                 (Security::Sys, Caller { uid: sys.uid, gid: sys.gid, groups: sys.groups() })
             }
         };
-        let visitor = Visitor { peer: call.peer, security, mounting, will_block: call.will_block };
+        let visitor = Visitor {
+            peer: call.peer,
+            security,
+            mounting,
+            will_block: call.will_block,
+            arrived: Some(call.arrived),
+        };
         Self { table, visitor, caller }
     }
 

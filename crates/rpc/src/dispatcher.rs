@@ -25,6 +25,7 @@ pub(crate) struct Origin<'a> {
     /// Without one, a duplicate of a running call is dropped.
     pub(crate) connection: Option<&'a Connection>,
     pub(crate) will_block: &'a dyn Fn(),
+    pub(crate) arrived: Instant,
     pub(crate) splice: Option<&'a Splice<'a>>,
 }
 
@@ -38,9 +39,10 @@ impl net::Service for Dispatcher {
     }
 
     fn call(&self, request: &Request, reply: &mut Vec<u8>) -> Outcome {
-        let Request { record, connection, will_block, splice } = *request;
+        let Request { record, connection, will_block, arrived, splice } = *request;
         let (peer, local) = (connection.peer(), connection.local());
-        let origin = Origin { peer, local, connection: Some(connection), will_block, splice };
+        let origin =
+            Origin { peer, local, connection: Some(connection), will_block, arrived, splice };
         self.answer(&origin, record, reply).unwrap_or(Outcome::Close)
     }
 }
@@ -93,8 +95,9 @@ impl Dispatcher {
             Ok(found) if procedure != NULL => found,
             status => return without_results(status.map(drop)),
         };
-        let Origin { peer, local, connection, will_block, splice } = *origin;
-        let call = Call { xid, version, procedure, auth, peer, local, connection, will_block };
+        let Origin { peer, local, connection, will_block, arrived, splice } = *origin;
+        let call =
+            Call { xid, version, procedure, auth, peer, local, connection, will_block, arrived };
         if program.changes_state(version, procedure)
             && !program.may_repeat(Decoder::new(args.rest()))
         {
@@ -242,7 +245,7 @@ mod tests {
             let record: Vec<_> =
                 words.into_iter().flat_map(u32::to_be_bytes).chain(tail).take(len).collect();
             let address = ([127, 0, 0, 1], 1).into();
-            let origin = Origin { peer: address, local: address, connection: None, will_block: &|| (), splice: None };
+            let origin = Origin { peer: address, local: address, connection: None, will_block: &|| (), arrived: Instant::now(), splice: None };
             let mut reply = Vec::new();
             match Dispatcher::new(vec![Arc::new(Echo)]).answer(&origin, &record, &mut reply) {
                 Ok(outcome) => {

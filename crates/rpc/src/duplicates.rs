@@ -222,6 +222,7 @@ mod tests {
             local: peer,
             connection: None,
             will_block: &|| (),
+            arrived: Instant::now(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::ops::RangeInclusive;
+use std::time::Instant;
 
 use crate::Auth;
 use crate::xdr::{Decoder, Encoder, Garbage};
@@ -19,6 +20,8 @@ pub struct Call<'a> {
     pub connection: Option<&'a net::Connection>,
     /// To be called before a wait for a disk or a network, so that other calls go on meanwhile.
     pub will_block: &'a dyn Fn(),
+    /// A moment just past, by which the call had arrived.
+    pub arrived: Instant,
 }
 
 /// Why a call has no results. Errors of the program's own protocol are results, not faults.

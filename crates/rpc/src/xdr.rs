@@ -133,6 +133,18 @@ impl<'a> Encoder<'a> {
         self.buffer.extend_from_slice(&value.to_be_bytes());
     }
 
+    /// Several of [`Self::u32`], with one check for room.
+    #[inline]
+    pub fn words<const N: usize>(&mut self, values: [u32; N]) {
+        self.buffer.extend_from_slice(values.map(u32::to_be_bytes).as_flattened());
+    }
+
+    /// The same for [`Self::u64`].
+    #[inline]
+    pub fn hypers<const N: usize>(&mut self, values: [u64; N]) {
+        self.buffer.extend_from_slice(values.map(u64::to_be_bytes).as_flattened());
+    }
+
     #[inline]
     pub fn bool(&mut self, value: bool) {
         self.u32(value.into());
@@ -185,7 +197,9 @@ impl<'a> Encoder<'a> {
     /// Appends zeros up to the next multiple of four bytes.
     #[inline]
     pub fn pad(&mut self) {
+        // A whole word and a cut are cheaper than a run of unknown length.
         let len = self.buffer.len();
-        self.buffer.resize(len + padding(len.wrapping_sub(self.start)), 0);
+        self.u32(0);
+        self.buffer.truncate(len + padding(len.wrapping_sub(self.start)));
     }
 }

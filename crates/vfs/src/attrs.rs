@@ -72,6 +72,10 @@ impl Attrs {
         Ownership { uid: self.uid, gid: self.gid, mode: self.mode }
     }
 
+    pub fn owned(&self, Ownership { uid, gid, mode }: Ownership) -> Self {
+        Self { uid, gid, mode, ..*self }
+    }
+
     pub fn before(&self) -> Before {
         Before { size: self.size, mtime: self.mtime, ctime: self.ctime }
     }

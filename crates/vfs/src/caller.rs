@@ -1,5 +1,7 @@
 //! Who is asking, and on what terms.
 
+use std::time::Instant;
+
 /// The ids of a caller: the client's above the `range_map` layer, the server's below it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Caller<'a> {
@@ -36,11 +38,21 @@ pub struct Cx<'a> {
     pub through_open: bool,
     /// To be called before a wait for a disk or a network, so that other calls go on meanwhile.
     pub will_block: &'a dyn Fn(),
+    /// A moment just past, by which the request had arrived. What a driver has seen since then is
+    /// as good as new, unless it has changed something itself.
+    pub arrived: Option<Instant>,
 }
 
 impl<'a> Cx<'a> {
     /// A context for work that nothing else waits behind.
     pub fn new(caller: Caller<'a>) -> Self {
-        Self { caller, durable: false, mounting: false, through_open: false, will_block: &|| () }
+        Self {
+            caller,
+            durable: false,
+            mounting: false,
+            through_open: false,
+            will_block: &|| (),
+            arrived: None,
+        }
     }
 }

@@ -15,6 +15,7 @@ use vfs::{Delta, Result, Time, Verifier};
 use super::cache::Cache;
 use super::descriptor;
 use super::fixtures::Fixtures;
+use super::freshness::Clock;
 use super::held::Held;
 use super::index::Index;
 use super::list::Pages;
@@ -39,6 +40,7 @@ pub struct HostSettings {
 
 pub struct Host {
     pub(super) cache: Cache,
+    pub(super) clock: Clock,
     pub(super) held: Held,
     pub(super) index: Index,
     pub(super) pages: Pages,
@@ -60,6 +62,7 @@ impl Host {
         let started = Time::now();
         let host = Arc::new(Self {
             cache: Cache::new(settings.descriptors / 2),
+            clock: Clock::new(),
             held: Held::new(settings.descriptors / 2),
             index: Index::new(settings.index_file.as_deref())?,
             pages: Pages::default(),
@@ -124,7 +127,7 @@ impl Host {
         change: impl FnOnce() -> Result<T>,
     ) -> Result<(T, Delta)> {
         let _lock = self.lock(file.inode);
-        measured(file, change)
+        self.measured(file, change)
     }
 
     pub(super) fn changing_both(
@@ -136,15 +139,16 @@ impl Host {
         let (one, other) = (slot(first.inode), slot(second.inode));
         let (low, high) = (one.min(other), one.max(other));
         let _locks = (self.locks[low].lock(), (high != low).then(|| self.locks[high].lock()));
-        let (((), of_second), of_first) = measured(first, || measured(second, change))?;
+        let (((), of_second), of_first) = self.measured(first, || self.measured(second, change))?;
         Ok((of_first, of_second))
     }
-}
 
-fn measured<T>(file: &Pinned, change: impl FnOnce() -> Result<T>) -> Result<(T, Delta)> {
-    let before = file.attrs()?.before();
-    let result = change()?;
-    Ok((result, Delta { before, after: file.attrs()? }))
+    fn measured<T>(&self, file: &Pinned, change: impl FnOnce() -> Result<T>) -> Result<(T, Delta)> {
+        let before = file.attrs()?.before();
+        let result = change();
+        self.clock.note_change();
+        Ok((result?, Delta { before, after: file.attrs()? }))
+    }
 }
 
 fn slot(file: Inode) -> usize {

@@ -11,12 +11,14 @@ use std::sync::Arc;
 
 use vfs::{Cx, Error, Kind, Name, NodeId, Result};
 
+use super::freshness::Moment;
 use super::index::{Hint, Place};
 use super::open_file::Use;
 use super::pinned::{Found, Pinned};
 use super::stat::Stat;
 use super::tree::Tree;
-use super::{acting, contents, descriptor, search};
+use super::whereabouts::Sighting;
+use super::{acting, contents, search};
 
 /// How many directories deep a file may lie and still be found by its id.
 pub(super) const MAX_DEPTH: usize = 1024;
@@ -30,7 +32,7 @@ pub(super) enum Trail {
 
 impl Tree {
     pub(super) fn locate(self: &Arc<Self>, cx: &Cx, id: &NodeId) -> Result<Found> {
-        let cached = self.cached(id);
+        let cached = self.cached(id, self.host.clock.horizon(cx));
         if let Ok(Some(found)) = cached {
             return Ok(found);
         }
@@ -66,7 +68,7 @@ impl Tree {
             return self.root();
         }
         if let Some(known) = self.host.cache.by_stat(self.serial, &Stat::at(&dir.fd, c"..")?)
-            && let Some(found) = self.cached(&known.id)?
+            && let Some(found) = self.cached(&known.id, self.host.clock.horizon(cx))?
         {
             return Ok(found);
         }
@@ -81,39 +83,27 @@ impl Tree {
     }
 
     /// `Stale` if the cached descriptor proves that the file is gone or has left the tree.
-    fn cached(&self, id: &NodeId) -> Result<Option<Found>> {
+    fn cached(&self, id: &NodeId, horizon: Moment) -> Result<Option<Found>> {
         if *id == self.root_id {
             return self.root().map(Some);
         }
         let Some(pinned) = self.host.cache.by_id(self.serial, id) else { return Ok(None) };
-        let is_inside = self.is_inside(&pinned)?;
-        let stat = match Stat::of(&pinned.fd) {
-            Err(Error::Stale | Error::NotFound) => return Ok(None),
-            stat => stat?,
-        };
-        let has_one_name = stat.attrs.is_dir() || stat.attrs.links == 1;
-        match is_inside {
-            Some(true) => Ok(Some(Found { pinned, stat })),
+        let has_one_name = |stat: &Stat| stat.attrs.is_dir() || stat.attrs.links == 1;
+        match self.sight(&pinned, horizon) {
+            Ok(Sighting::Inside(stat)) => Ok(Some(Found { pinned, stat })),
             // A file system that was unmounted may be back under another mount.
-            Some(false) if has_one_name && self.root()?.pinned.mount == pinned.mount => {
+            Ok(Sighting::Outside(stat))
+                if has_one_name(&stat) && self.root()?.pinned.mount == pinned.mount =>
+            {
                 Err(Error::Stale)
             }
-            None if stat.attrs.links == 0 => {
+            Ok(Sighting::Unplaced(stat)) if stat.attrs.links == 0 => {
                 self.forget_if_deleted(&pinned);
                 Err(Error::Stale)
             }
-            _ => Ok(None),
+            Ok(_) | Err(Error::Stale | Error::NotFound) => Ok(None),
+            Err(error) => Err(error),
         }
-    }
-
-    /// `None` if the kernel cannot tell. May leave the thread acting as the server.
-    fn is_inside(&self, file: &Pinned) -> Result<Option<bool>> {
-        if self.is_tethered(file) {
-            return Ok(Some(true));
-        }
-        descriptor::with_location(&file.fd, |path| {
-            Some(self.below_root(path?).inspect(|below| self.note_inside(file, below)).is_some())
-        })
     }
 
     /// Climbs from hint to hint until a directory is at hand, then opens the names on the way down.
@@ -122,7 +112,7 @@ impl Tree {
         let mut way: Vec<(NodeId, Arc<Place>)> = Vec::new();
         let mut next = *id;
         let mut at = loop {
-            match self.cached(&next) {
+            match self.cached(&next, Moment::NEVER) {
                 Ok(Some(found)) => break found,
                 Ok(None) | Err(Error::Stale) => {}
                 Err(error) => return Err(error),

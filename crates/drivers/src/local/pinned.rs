@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use sys::kernel_handle::KernelHandle;
 use vfs::{Attrs, FileKey, Kind, Name, NodeId, Result};
@@ -9,7 +10,7 @@ use vfs::{Attrs, FileKey, Kind, Name, NodeId, Result};
 use super::open_file::OpenFile;
 use super::region::{Identity, Region};
 use super::stat::{Inode, Stat};
-use super::tether::Tether;
+use super::whereabouts::Whereabouts;
 
 pub(super) struct Pinned {
     /// Opened with `O_PATH`, which takes no permission and gives none.
@@ -24,7 +25,9 @@ pub(super) struct Pinned {
     /// The serial number of the tree through which it was reached.
     pub tree: u64,
     pub open: Arc<OpenFile>,
-    pub tether: Tether,
+    pub whereabouts: Whereabouts,
+    /// A digest of the place that the index was last told, so that it is told once.
+    pub indexed_at: AtomicU64,
 }
 
 /// A name in a directory.
@@ -40,8 +43,21 @@ impl Pinned {
     pub(super) fn new(fd: OwnedFd, stat: &Stat, region: Arc<Region>, tree: u64) -> Result<Self> {
         let Identity { id, key, handle } = region.identify(fd.as_fd(), b"", stat)?;
         let (kind, inode, mount) = (stat.attrs.kind, stat.inode, stat.mount);
-        let (open, tether) = Default::default();
-        Ok(Self { fd, id, key, kind, inode, mount, region, handle, tree, open, tether })
+        let (open, whereabouts, indexed_at) = Default::default();
+        Ok(Self {
+            fd,
+            id,
+            key,
+            kind,
+            inode,
+            mount,
+            region,
+            handle,
+            tree,
+            open,
+            whereabouts,
+            indexed_at,
+        })
     }
 
     pub(super) fn is(&self, stat: &Stat) -> bool {

@@ -1,12 +1,14 @@
 //! One served directory, and stepping from file to file inside it.
 
 use std::ffi::OsStr;
+use std::hash::BuildHasher;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use foldhash::fast::FixedState;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat, openat2};
 use sys::kernel_handle::KernelHandle;
 use vfs::{Error, Name, Node, NodeId, Position, Result};
@@ -87,7 +89,12 @@ impl Tree {
         let Some(pinned) = self.host.cache.by_stat(self.serial, &stat) else {
             return self.open_child(dir, name);
         };
-        self.remember((dir, name), &pinned.id, pinned.handle.as_ref());
+        // Linking, unlinking and renaming all set the ctime.
+        let place = FixedState::default().hash_one((dir.inode, name, stat.attrs.ctime));
+        if pinned.indexed_at.load(Ordering::Relaxed) != place {
+            pinned.indexed_at.store(place, Ordering::Relaxed);
+            self.remember((dir, name), &pinned.id, pinned.handle.as_ref());
+        }
         Ok(Found { pinned, stat })
     }
 

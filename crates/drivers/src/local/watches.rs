@@ -19,6 +19,7 @@ use rustix::io::ioctl_fionread;
 use vfs::Name;
 
 use super::descriptor;
+use super::freshness::{Clock, Latest, Moment};
 
 /// Each keeps an inode in the kernel's memory.
 const MAX_WATCHES: usize = 65_536;
@@ -53,6 +54,8 @@ struct Inotify {
     table: Mutex<HashMap<i32, Watch>>,
     /// Events have left the queue, and may not have reached their watches.
     is_reading: AtomicBool,
+    /// When the last finished catching up began.
+    caught_up: Latest,
     /// The mount table, and how often it has been seen to change.
     mounts: Mutex<(File, u64)>,
 }
@@ -113,6 +116,18 @@ impl Watches {
         }
     }
 
+    /// The same for the changes up to `horizon`, which another call may have seen to. Returns the
+    /// moment up to which the watches now show changes.
+    pub(super) fn catch_up_with(&self, horizon: Moment, clock: &Clock) -> Option<Moment> {
+        let caught_up = &self.0.get()?.as_ref()?.caught_up;
+        if caught_up.get() <= horizon {
+            let began = clock.now();
+            self.catch_up();
+            caught_up.advance(began);
+        }
+        Some(caught_up.get())
+    }
+
     /// A number that changes with every mount and unmount.
     pub(super) fn mounts(&self) -> Option<u64> {
         let (table, changes) = &mut *self.inotify()?.mounts.lock();
@@ -158,6 +173,7 @@ impl Inotify {
             budget: MAX_WATCHES.min(limit / SHARE_OF_LIMIT),
             table: Mutex::default(),
             is_reading: AtomicBool::new(false),
+            caught_up: Latest::default(),
             mounts: Mutex::new((File::open("/proc/self/mountinfo")?, 0)),
         })
     }

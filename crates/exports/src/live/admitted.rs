@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Instant;
 
 use vfs::{Caller, Cx, Error, Fs, Name, Node, NodeId, Position};
 
@@ -17,6 +18,8 @@ pub struct Visitor<'a> {
     /// Clients mount before they know which credentials to send (RFC 2623, 2.3.2).
     pub mounting: bool,
     pub will_block: &'a dyn Fn(),
+    /// See [`Cx::arrived`].
+    pub arrived: Option<Instant>,
 }
 
 /// The proof of admission, and the only way to an entry's files.
@@ -52,6 +55,7 @@ impl<'a> Admitted<'a> {
             mounting: visitor.mounting,
             through_open: false,
             will_block: visitor.will_block,
+            arrived: visitor.arrived,
         }
     }
 

@@ -1,6 +1,7 @@
 //! Whether a caller may lock a file.
 
 use std::net::SocketAddr;
+use std::time::Instant;
 
 use exports::{Obstacle, Table, Visitor};
 use rpc::{Auth, Call};
@@ -39,6 +40,7 @@ impl Applicant {
             local,
             connection: None,
             will_block,
+            arrived: Instant::now(),
         };
         let mut request = Request::new(table, &call, false);
         if auth == Auth::None {

@@ -74,23 +74,16 @@ pub(crate) fn expressible(time: Time) -> Time {
 }
 
 pub(super) fn put_time(out: &mut Encoder, time: Time) {
-    out.u32(expressible(time).secs.try_into().unwrap_or_default());
-    out.u32(time.nanos);
+    out.words([expressible(time).secs.try_into().unwrap_or_default(), time.nanos]);
 }
 
 /// `fattr3`
 pub(super) fn put_attrs(out: &mut Encoder, attrs: &Attrs) {
-    out.u32(file_type(attrs.kind));
-    out.u32(attrs.mode);
-    out.u32(attrs.links);
-    out.u32(attrs.uid);
-    out.u32(attrs.gid);
-    out.u64(attrs.size);
-    out.u64(attrs.used);
-    out.u32(attrs.device.major);
-    out.u32(attrs.device.minor);
-    out.u64(attrs.fs_id);
-    out.u64(attrs.file_id);
+    let Attrs { mode, links, uid, gid, device, .. } = *attrs;
+    out.words([file_type(attrs.kind), mode, links, uid, gid]);
+    out.hypers([attrs.size, attrs.used]);
+    out.words([device.major, device.minor]);
+    out.hypers([attrs.fs_id, attrs.file_id]);
     put_time(out, attrs.atime);
     put_time(out, attrs.mtime);
     put_time(out, attrs.ctime);

@@ -129,6 +129,8 @@ impl Program for Binder {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Instant;
+
     use super::*;
     use crate::Auth;
     use crate::portmap::wire::RPCBIND_3;
@@ -153,6 +155,7 @@ mod tests {
             local,
             connection: None,
             will_block,
+            arrived: Instant::now(),
         };
         let args: Vec<_> = args.iter().flat_map(|word| word.to_be_bytes()).collect();
         let mut reply = Vec::new();

@@ -14,7 +14,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use net::Outcome;
 use nix::errno::Errno;
@@ -140,7 +140,14 @@ impl Shared {
     /// Whoever gets no reply and still wants one will ask again.
     fn answer(&self, Datagram { socket, ends, bytes }: &Datagram, reply: &mut Vec<u8>) {
         let Ends { peer, local, .. } = *ends;
-        let origin = Origin { peer, local, connection: None, will_block: &|| (), splice: None };
+        let origin = Origin {
+            peer,
+            local,
+            connection: None,
+            will_block: &|| (),
+            arrived: Instant::now(),
+            splice: None,
+        };
         if self.dispatcher.answer(&origin, bytes, reply) == Ok(Outcome::Reply)
             && (reply.len() <= bytes.len() || (self.is_client)(peer.ip()))
             && let Err(error) = self.sockets[*socket].reply(ends, reply)

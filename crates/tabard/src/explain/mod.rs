@@ -37,7 +37,7 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
 
     let client = args.client.to_canonical();
     let (peer, security) = (SocketAddr::new(client, 0), Security::Sys);
-    let visitor = Visitor { peer, security, mounting: true, will_block: &|| () };
+    let visitor = Visitor { peer, security, mounting: true, will_block: &|| (), arrived: None };
     let written = std::path::absolute(&args.path).context("bad path")?;
     let mut covering = None;
     // Under `source=`, the path is only a name, and what it leads to here means nothing.
