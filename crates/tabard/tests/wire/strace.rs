@@ -22,6 +22,14 @@ impl Strace {
         Self::attach(server, &[&calls, "--successful-only", "--decode-fds=path"])
     }
 
+    pub(crate) fn splices(server: &Server) -> Self {
+        Self::attach(server, &["--trace=splice", "--successful-only"])
+    }
+
+    pub(crate) fn wait_for_call(&self, call: &str) {
+        wait_for(call, || fs::read_to_string(&self.output).unwrap().contains(call).then_some(()));
+    }
+
     pub(crate) fn fail_syncs(server: &Server, path: &Path) -> Self {
         Self::tamper_with_syncs(server, path, "error=EIO")
     }

@@ -57,6 +57,7 @@ impl Status {
     pub const BADSESSION: Self = Self(10052);
     pub const SEQ_MISORDERED: Self = Self(10063);
     pub const REP_TOO_BIG: Self = Self(10066);
+    pub const RETRY_UNCACHED_REP: Self = Self(10068);
     pub const WRONG_TYPE: Self = Self(10083);
     pub const DELEG_REVOKED: Self = Self(10087);
     pub const NOXATTR: Self = Self(10095);
