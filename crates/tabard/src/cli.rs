@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::bench::Bench;
 use crate::settings::Lease;
 use crate::versions::Versions;
 
@@ -45,6 +46,8 @@ pub(crate) enum Command {
     Status,
     /// Make the running server read its exports again
     Reload,
+    /// Put load on any NFS server, check its replies, and report how fast they came
+    Bench(Bench),
 }
 
 #[derive(Args)]

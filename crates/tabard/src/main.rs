@@ -1,5 +1,6 @@
 //! The `tabard` command.
 
+mod bench;
 mod check;
 mod cli;
 mod control;
@@ -42,6 +43,7 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
             output.print(&check::report(&loaded, output.json))
         }
         Command::Explain(args) => output.report(&explain::explain(args, &settings)?),
+        Command::Bench(args) => bench::bench(args, output),
         Command::Status => output.report(&control::ask(&settings.state()?, Order::Status)?),
         Command::Reload => {
             let reply = control::ask(&settings.state()?, Order::Reload)?;

@@ -1,0 +1,177 @@
+//! ONC RPC over TCP (RFC 5531), with many calls in flight and no allocation for any.
+
+mod credentials;
+mod records;
+mod stream;
+
+use std::io::IoSlice;
+use std::net::SocketAddr;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+use rpc::client::Procedure;
+use rpc::xdr::{Decoder, Encoder};
+use rpc::{AuthError, Refusal};
+
+use self::credentials::Credentials;
+use self::records::{LAST_FRAGMENT, Records};
+use self::stream::Stream;
+pub(crate) use self::stream::anywhere_like;
+use crate::error::{Cause, Outcome, ensure};
+use crate::options::{MAX_DEPTH, Options};
+
+/// Longer data is sent at once from where it lies, rather than copied into the queue.
+const MAX_COPIED: usize = 16 << 10;
+
+const CALL: u32 = 0;
+const REPLY: u32 = 1;
+const RPC_VERSION: u32 = 2;
+
+/// A connection. Each call in flight has a slot, which is a number below [`MAX_DEPTH`].
+pub(crate) struct Link {
+    stream: Stream,
+    credentials: Credentials,
+    records: Records,
+    /// Calls wait here until no reply is left to read, and then go out in one write.
+    queue: Vec<u8>,
+    serial: u32,
+    /// The xid that each slot waits for.
+    awaited: [Option<u32>; MAX_DEPTH as usize],
+}
+
+impl Link {
+    pub(crate) fn connect(address: SocketAddr, options: &Options) -> Outcome<Self> {
+        Ok(Self {
+            stream: Stream::connect(address, options.timeout)?,
+            credentials: Credentials::new(options),
+            records: Records::new(),
+            queue: Vec::new(),
+            // Or a server could take our calls for retransmissions of an earlier run's.
+            serial: fastrand::u32(..),
+            awaited: [None; _],
+        })
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.stream.timeout()
+    }
+
+    /// The first slot that waits for a reply.
+    pub(crate) fn awaited_slot(&self) -> Option<usize> {
+        self.awaited.iter().position(Option::is_some)
+    }
+
+    /// Makes a call and waits for its results, with no other in flight.
+    pub(crate) fn call(
+        &mut self,
+        procedure: Procedure,
+        arguments: impl FnOnce(&mut Arguments),
+    ) -> Outcome<Decoder<'_>> {
+        self.send(0, procedure, arguments)?;
+        self.receive()?.1
+    }
+
+    pub(crate) fn send(
+        &mut self,
+        slot: usize,
+        procedure: Procedure,
+        arguments: impl FnOnce(&mut Arguments),
+    ) -> Outcome {
+        self.serial = self.serial.wrapping_add(1);
+        let xid = self.serial << 8 | u32::from(u8::try_from(slot).expect("a slot"));
+        self.awaited[slot] = Some(xid);
+
+        let start = self.queue.len();
+        let mut call = Arguments { out: Encoder::new(&mut self.queue), lent: None };
+        let Procedure { program, version, number } = procedure;
+        call.words(&[LAST_FRAGMENT, xid, CALL, RPC_VERSION, program, version, number]);
+        self.credentials.encode(&mut call);
+        arguments(&mut call);
+        let lent = call.lent;
+        let len = call.position() - start - 4 + lent.map_or(0, |(_, data)| data.len());
+        call.patch_u32(start, LAST_FRAGMENT | u32::try_from(len).expect("a short call"));
+
+        if let Some((position, data)) = lent {
+            let (before, after) = self.queue.split_at(position);
+            self.stream.send(&mut [before, data, after].map(IoSlice::new))?;
+            self.queue.clear();
+        }
+        Ok(())
+    }
+
+    /// The slot that the next reply answers, and its results. After the outer failure, the
+    /// connection is of no further use.
+    pub(crate) fn receive(&mut self) -> Outcome<(usize, Outcome<Decoder<'_>>)> {
+        let mut deadline = None;
+        let record = self.records.next(|room| {
+            if !self.queue.is_empty() {
+                self.stream.send(&mut [IoSlice::new(&self.queue)])?;
+                self.queue.clear();
+            }
+            let deadline = *deadline.get_or_insert_with(|| self.stream.deadline());
+            self.stream.receive(room, deadline)
+        })?;
+        let mut reply = Decoder::new(record);
+        let xid = reply.u32()?;
+        ensure!(reply.u32()? == REPLY, "the server sent something other than a reply");
+        let slot = (xid & 0xff) as usize;
+        ensure!(self.awaited[slot] == Some(xid), "a reply has xid {xid:#x}, which no call has");
+        self.awaited[slot] = None;
+        Ok((slot, check_accepted(&mut reply, &self.credentials).map(|()| reply)))
+    }
+}
+
+/// Reads a `reply_body` up to its results (RFC 5531 section 9).
+fn check_accepted(reply: &mut Decoder, credentials: &Credentials) -> Outcome {
+    let denied = reply.bool()?;
+    if !denied {
+        credentials.check_verifier(reply)?;
+    }
+    Err(Cause::Refused(match (denied, reply.u32()?) {
+        (false, 0) => return Ok(()),
+        (false, 1) => Refusal::NoSuchProgram,
+        (false, 2) => Refusal::ProgramVersion { low: reply.u32()?, high: reply.u32()? },
+        (false, 3) => Refusal::NoSuchProcedure,
+        (false, 4) => Refusal::Garbage,
+        (false, 5) => Refusal::System,
+        (true, 0) => Refusal::RpcVersion { low: reply.u32()?, high: reply.u32()? },
+        (true, 1) => Refusal::Auth(AuthError(reply.u32()?)),
+        _ => return Err(Cause::Malformed),
+    }))
+}
+
+/// A call that is being written.
+pub(crate) struct Arguments<'a> {
+    out: Encoder<'a>,
+    /// Data that belongs at this position, but has not been copied there.
+    lent: Option<(usize, &'static [u8])>,
+}
+
+impl Arguments<'_> {
+    pub(crate) fn words(&mut self, words: &[u32]) {
+        words.iter().for_each(|&word| self.out.u32(word));
+    }
+
+    /// A file's data, as opaque data.
+    pub(crate) fn data(&mut self, data: &'static [u8]) {
+        if data.len() <= MAX_COPIED || !data.len().is_multiple_of(4) || self.lent.is_some() {
+            return self.out.opaque(data);
+        }
+        self.out.u32(u32::try_from(data.len()).expect("a short call"));
+        self.lent = Some((self.out.position(), data));
+    }
+}
+
+impl<'a> Deref for Arguments<'a> {
+    type Target = Encoder<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.out
+    }
+}
+
+impl DerefMut for Arguments<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.out
+    }
+}
