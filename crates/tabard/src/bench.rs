@@ -163,3 +163,18 @@ fn file_size(text: &str) -> Result<u64, &'static str> {
     size.filter(|size| FILE_SIZES.contains(size))
         .ok_or("expected a size from 1M to 1T, such as 64M")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_size_has_a_binary_unit_and_limits() {
+        for (text, size) in [("1048577", 1_048_577), ("1024k", 1 << 20), ("1T", 1 << 40)] {
+            assert_eq!(file_size(text), Ok(size));
+        }
+        for text in ["", "M", "1023K", "2T", "1.5G", "-1M", "18446744073709551615G"] {
+            assert!(file_size(text).is_err(), "{text}");
+        }
+    }
+}
