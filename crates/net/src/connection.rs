@@ -79,6 +79,8 @@ pub(crate) struct Open {
     pub(crate) owner: Option<TurnId>,
     /// Calls that have started and not finished.
     pub(crate) running: usize,
+    /// The turns whose calls have stalled without a word, and are still running.
+    pub(crate) stalled: Vec<TurnId>,
     /// The socket may hold bytes that no further event will announce.
     pub(crate) unread: bool,
     /// The client will send no more, though it may still be waiting for replies.
@@ -95,6 +97,7 @@ impl Open {
             output,
             owner: None,
             running: 0,
+            stalled: Vec::new(),
             unread: false,
             ended: false,
         }

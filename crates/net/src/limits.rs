@@ -69,7 +69,7 @@ impl Default for Limits {
             workers_per_address: 32,
             workers_per_connection: 16,
             parallel: thread::available_parallelism().map_or(1, NonZero::get).max(2),
-            stall: Duration::from_millis(4),
+            stall: Duration::from_millis(3),
             deadline: Duration::from_secs(120),
             crowded_deadline: Duration::from_secs(5),
             retire_after: Duration::from_secs(10),

@@ -71,9 +71,14 @@ impl<'a> Turn<'a> {
             };
             let arrived = *began.get_or_insert_with(Instant::now);
             open.running += 1;
+            // Whatever holds that call up may hold this one too, and such waits would add up.
+            if !open.stalled.is_empty() {
+                hand_over(&self.grant.connection, guard, self.id);
+            }
             let reply = MutexGuard::unlocked(guard, || self.call(&*service, record, arrived));
             let Some(open) = guard.as_mut() else { break };
             open.running -= 1;
+            open.stalled.retain(|turn| *turn != self.id);
             if let Some(reply) = reply? {
                 open.queue(reply, shared).inspect_err(|_| {
                     tracing::error!("a reply to {} is too long", self.grant.connection.peer());

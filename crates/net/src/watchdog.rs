@@ -76,6 +76,9 @@ fn tick(shared: &Arc<Shared>, state: MutexGuard<State>) {
     for Running { id, connection, .. } in stalled {
         // A worker that holds the lock is not in a call.
         if let Some(mut guard) = connection.try_lock() {
+            if let Some(open) = guard.as_mut().filter(|open| open.owner == Some(id)) {
+                open.stalled.push(id);
+            }
             hand_over(&connection, &mut guard, id);
         }
     }

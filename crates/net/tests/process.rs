@@ -17,9 +17,13 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The status file of the thread with this name, which can be read again with no descriptor free.
 fn status_of(name: &str) -> File {
-    let mut tasks = fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
-    let task = tasks.find(|task| fs::read_to_string(task.join("comm")).unwrap().trim() == name);
-    File::open(task.unwrap().join("status")).unwrap()
+    let find = || {
+        let mut tasks = fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
+        tasks.find(|task| fs::read_to_string(task.join("comm")).unwrap().trim() == name)
+    };
+    // A thread names itself, once it runs.
+    eventually(|| find().is_some());
+    File::open(find().unwrap().join("status")).unwrap()
 }
 
 /// Waits for a spell in which a thread neither runs nor wakes.

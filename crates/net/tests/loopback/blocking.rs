@@ -34,6 +34,29 @@ fn the_watchdog_hands_over_a_stall_that_nobody_announced() {
 }
 
 #[test]
+fn stalls_on_one_connection_do_not_add_up() {
+    const STALLS: usize = 200;
+    let (stall, workers) = (Duration::from_secs(1), 4 * STALLS);
+    let bytes = 4 << 30;
+    let rig = Rig::new(Limits {
+        stall,
+        workers,
+        workers_per_address: workers,
+        workers_per_connection: workers,
+        buffered_bytes: bytes,
+        buffered_bytes_per_address: bytes,
+        buffered_bytes_per_connection: bytes,
+        ..timeless()
+    });
+    let mut client = rig.client(1);
+    client.send(&[&b"stall"[..]; STALLS]);
+    // If the watchdog had to find each, this would outlast the client's patience.
+    client.echo(b"behind them all");
+    assert_eq!(rig.stats().calls, STALLS as u64 + 1);
+    (0..STALLS).for_each(|_| drop(rig.held()));
+}
+
+#[test]
 fn a_connection_cannot_take_more_than_its_workers() {
     let rig = Rig::new(Limits { workers_per_connection: 3, ..timeless() });
     let mut client = rig.client(1);

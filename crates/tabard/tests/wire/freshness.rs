@@ -98,7 +98,8 @@ fn a_cached_listing_shows_each_change_at_once() {
 fn a_cached_listing_shows_what_clients_change() {
     let site = Site::of_user(Host::Root, Tree::new(FOLDER));
     let nfs = site.client(USER);
-    let [dir, file, twin] = ["dir", "dir/file", "dir/twin"].map(|p| nfs.walk(&site.root, p).unwrap());
+    let [dir, file, twin] =
+        ["dir", "dir/file", "dir/twin"].map(|p| nfs.walk(&site.root, p).unwrap());
     warm(&site, &nfs, &dir);
     nfs.put(&file, "a longer text").unwrap();
     nfs.setattr(&twin, SetAttrs::mode(0o600), None).unwrap();

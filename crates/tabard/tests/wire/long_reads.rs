@@ -38,7 +38,10 @@ fn any_range_arrives_whole() {
             let end = SIZE.min(offset + count);
             let expected = (contents[offset as usize..end as usize].to_vec(), end == SIZE);
             assert!(v3.read(&file, offset.into(), count).unwrap() == expected, "{offset} {count}");
-            assert!(v4.read(&handle, offset.into(), count).unwrap() == expected, "{offset} {count}");
+            assert!(
+                v4.read(&handle, offset.into(), count).unwrap() == expected,
+                "{offset} {count}"
+            );
         }
     }
     strace.wait_for_call("splice(");

@@ -19,9 +19,15 @@ use vfs::{Name, NodeId, Recent};
 use store::Store;
 
 const KEPT_IN_MEMORY: usize = 32_768;
-const MAX_UNWRITTEN: usize = 131_072;
+const MAX_UNWRITTEN: usize = 262_144;
 /// Changes are gathered for this long, so that many share a commit.
 const GATHER: Duration = Duration::from_millis(500);
+/// A commit rewrites a page for each row, up to all the pages. So while changes pour in, it waits
+/// for this many, but for no more than `MAX_GATHERS` times the usual.
+const FULL_BATCH: usize = MAX_UNWRITTEN / 2;
+const MAX_GATHERS: usize = 10;
+/// New changes in one wait, for that to count as pouring.
+const POURING: usize = 2048;
 
 /// The tree, and the two halves of the file's id.
 pub(super) type Key = (u64, u64, u64);
@@ -161,8 +167,19 @@ impl Disk {
 
     fn run(&self, woken: &Receiver<()>) {
         while woken.recv().is_ok() {
-            std::thread::sleep(GATHER);
+            self.gather();
             self.write();
+        }
+    }
+
+    fn gather(&self) {
+        let mut gathered = 0;
+        for _ in 0..MAX_GATHERS {
+            std::thread::sleep(GATHER);
+            let before = std::mem::replace(&mut gathered, self.unwritten.lock().len());
+            if gathered < before + POURING || gathered >= FULL_BATCH {
+                return;
+            }
         }
     }
 
