@@ -1,6 +1,7 @@
 //! Buffers that are lent for a turn, so that calls allocate nothing and idle connections hold
 //! nothing. Each can take the longest record, but costs only the pages that have been touched.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -10,6 +11,11 @@ use crate::splice::Pipes;
 
 /// The most unused buffers kept of each kind.
 const SPARES: usize = 32;
+
+thread_local! {
+    /// The reply buffer that this thread gave back last, which it can take again without a lock.
+    static AT_HAND: Cell<Option<Vec<u8>>> = const { Cell::new(None) };
+}
 
 #[derive(Default)]
 pub(crate) struct Pool {
@@ -34,14 +40,16 @@ impl Pool {
 
     /// An empty buffer whose capacity is [`BUFFER`].
     pub(crate) fn reply(&self) -> Vec<u8> {
-        let spare = self.replies.lock().pop();
+        let spare = AT_HAND.take().or_else(|| self.replies.lock().pop());
         spare.unwrap_or_else(|| Vec::with_capacity(BUFFER))
     }
 
     pub(crate) fn return_reply(&self, mut buffer: Vec<u8>) {
         if buffer.capacity() == BUFFER {
             buffer.clear();
-            keep(&self.replies, buffer);
+            if let Some(earlier) = AT_HAND.replace(Some(buffer)) {
+                keep(&self.replies, earlier);
+            }
         }
     }
 

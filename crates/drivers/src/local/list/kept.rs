@@ -50,7 +50,7 @@ impl Listing<'_> {
             host.pages.discard(key);
             return Ok(None);
         }
-        if page.has_old_times() {
+        if page.has_old_times() || page.needs_mending() {
             page = Arc::new(self.renewed(&page)?);
             host.pages.keep(key, Arc::clone(&page));
         }
@@ -80,7 +80,7 @@ impl Listing<'_> {
             let is_full = is_declined || entries.len() == MAX_PAGE_ENTRIES;
             Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
-        let page = Arc::new(Page { entries, is_last, names, mounts, read_at });
+        let page = Arc::new(Page { entries, is_last, names, mounts, read_at, made_at: read_at });
         host.pages.keep(key, Arc::clone(&page));
         Ok(Some(if is_declined { Next::Stop { at_end: false } } else { follow(&page) }))
     }
@@ -109,27 +109,31 @@ impl Listing<'_> {
         Entry { name, file_id: bare.file_id, cookie: bare.cookie, known }
     }
 
-    /// The same names, with attributes read again and fired watches replaced.
+    /// The same names, with fired watches replaced, and all attributes read again if they are old.
     fn renewed(&self, page: &Page) -> Result<Page> {
         acting::as_server()?;
-        let read_at = Instant::now();
-        let renew = |entry: &Entry| {
-            let quiet = entry.known.as_ref().filter(|known| known.watch.is_quiet());
-            Ok(match quiet.and_then(|known| Some((known, self.attrs_now(entry)?))) {
-                Some((known, attrs)) => {
-                    Entry { known: Some(Known { attrs, ..known.clone() }), ..entry.clone() }
-                }
-                None => self.learn(bare(Name::new(&entry.name)?, entry.file_id, entry.cookie)),
-            })
+        let (made_at, is_old) = (Instant::now(), page.has_old_times());
+        let carried_over = |entry: &Entry| {
+            let mut entry = Some(entry).filter(|entry| !entry.has_fired())?.clone();
+            if is_old {
+                let known = entry.known.as_mut()?;
+                known.attrs = self.attrs_now(&entry.name, entry.file_id)?;
+            }
+            Some(entry)
+        };
+        let renew = |entry: &Entry| match carried_over(entry) {
+            Some(entry) => Ok(entry),
+            None => Ok(self.learn(bare(Name::new(&entry.name)?, entry.file_id, entry.cookie))),
         };
         let entries = page.entries.iter().map(renew).collect::<Result<_>>()?;
-        Ok(Page { entries, names: page.names.clone(), read_at, ..*page })
+        let read_at = if is_old { made_at } else { page.read_at };
+        Ok(Page { entries, names: page.names.clone(), read_at, made_at, ..*page })
     }
 
     /// `None` if the name has just gone to another file.
-    fn attrs_now(&self, entry: &Entry) -> Option<Attrs> {
-        let (region, stat) = (&self.dir.region, Stat::at(&self.dir.fd, &*entry.name).ok()?);
-        (region.holds(&stat) && stat.inode.number == entry.file_id).then(|| region.attrs(&stat))
+    fn attrs_now(&self, name: &[u8], file_id: u64) -> Option<Attrs> {
+        let (region, stat) = (&self.dir.region, Stat::at(&self.dir.fd, name).ok()?);
+        (region.holds(&stat) && stat.inode.number == file_id).then(|| region.attrs(&stat))
     }
 }
 

@@ -14,6 +14,8 @@ const MAX_ENTRIES: usize = 65_536;
 /// No event tells of a read, or of a write through a mapping, so the times that those set can be
 /// this old in a listing. Clients keep attributes for at least as long.
 const TIMES_LAST: Duration = Duration::from_secs(3);
+/// Entries whose watches have fired are read from the disk each time, until the page is this old.
+const MEND_AFTER: Duration = Duration::from_millis(100);
 /// A page is kept if it is asked for twice within this time, and until it has rested for as long.
 const INTEREST_LASTS: Duration = Duration::from_secs(30);
 const ASKED_ONCE_KEPT: usize = 4096;
@@ -27,7 +29,9 @@ pub(super) struct Page {
     pub is_last: bool,
     pub names: Watch,
     pub mounts: u64,
+    /// When the oldest attributes were read.
     pub read_at: Instant,
+    pub made_at: Instant,
 }
 
 #[derive(Clone)]
@@ -61,9 +65,19 @@ struct Shelf {
     asked_once: Recent<PageKey, Instant>,
 }
 
+impl Entry {
+    pub(super) fn has_fired(&self) -> bool {
+        self.known.as_ref().is_some_and(|known| !known.watch.is_quiet())
+    }
+}
+
 impl Page {
     pub(super) fn has_old_times(&self) -> bool {
         self.read_at.elapsed() >= TIMES_LAST
+    }
+
+    pub(super) fn needs_mending(&self) -> bool {
+        self.made_at.elapsed() >= MEND_AFTER && self.entries.iter().any(Entry::has_fired)
     }
 
     fn weight(&self) -> usize {
