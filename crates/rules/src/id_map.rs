@@ -105,6 +105,7 @@ impl IdMap {
     }
 
     /// How a file's owner or group shows to the client. The squash options play no part.
+    #[inline]
     pub fn owner_outward(&self, kind: IdKind, id: u32) -> Shown {
         let plain = |id| Shown { id, strip_set_id: false };
         match self.ranges.reaching(kind, id) {
@@ -171,6 +172,7 @@ impl IdMap {
         }
     }
 
+    #[inline]
     fn inward(&self, kind: IdKind, id: u32) -> Inward<'_> {
         let (id, why) = match self.ranges.listing(kind, id) {
             None if !self.passes_unlisted() => (None, Why::Unlisted),

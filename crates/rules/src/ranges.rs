@@ -94,11 +94,13 @@ impl Ranges {
     }
 
     /// The rule whose client range holds `id`.
+    #[inline]
     pub(crate) fn listing(&self, kind: IdKind, id: u32) -> Option<&MapRule> {
         self.by_client_id.of(kind).get(id).map(|index| &self.rules[index])
     }
 
     /// The first rule whose target range holds `id`.
+    #[inline]
     pub(crate) fn reaching(&self, kind: IdKind, id: u32) -> Option<&MapRule> {
         self.by_server_id.of(kind).get(id).map(|index| &self.rules[index])
     }

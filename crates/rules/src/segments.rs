@@ -1,18 +1,9 @@
-//! Ranges that may overlap, flattened so that one binary search answers for all of them.
+//! Ranges that may overlap, flattened so that one look-up answers for all of them.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use crate::id::Span;
-
-const GUESSES: usize = 256;
-
-thread_local! {
-    /// Where recent searches ended. Calls and listings keep meeting the same few ids, so trying
-    /// that first makes their cost independent of the number of rules.
-    static FOUND_AT: [Cell<usize>; GUESSES] = const { [const { Cell::new(0) }; GUESSES] };
-}
 
 /// The ids cut into disjoint stretches, with a value for each.
 #[derive(Debug)]
@@ -20,11 +11,15 @@ pub(crate) struct Segments<T> {
     /// Ascending. A stretch ends where the next begins.
     starts: Vec<u32>,
     values: Vec<Option<T>>,
+    /// The ids from the first start on, in blocks of `1 << block_bits`. For each block, the stretch
+    /// in which it begins. Evenly spread stretches then take no search, however many they are.
+    blocks: Vec<u32>,
+    block_bits: u32,
 }
 
 impl<T> Default for Segments<T> {
     fn default() -> Self {
-        Self { starts: Vec::new(), values: Vec::new() }
+        Self { starts: Vec::new(), values: Vec::new(), blocks: Vec::new(), block_bits: 0 }
     }
 }
 
@@ -53,36 +48,35 @@ impl<T: Copy + PartialEq> Segments<T> {
                 segments.push(edges[0].0, summarize(&mut open.keys().copied()));
             }
         }
+        segments.cut_into_blocks();
         segments
     }
 
     #[inline]
     pub(crate) fn get(&self, id: u32) -> Option<T> {
-        self.values[self.starts_up_to(id).checked_sub(1)?]
-    }
-
-    /// How many stretches start at or below `id`.
-    #[inline]
-    fn starts_up_to(&self, id: u32) -> usize {
-        let starts = &self.starts[..];
-        let is_right = |count: usize| {
-            starts.split_at_checked(count).is_some_and(|(below, above)| {
-                below.last().is_none_or(|&start| start <= id)
-                    && above.first().is_none_or(|&start| start > id)
-            })
-        };
-        FOUND_AT.with(|guesses| {
-            let guess = &guesses[(id as usize ^ (std::ptr::from_ref(self).addr() / 8)) % GUESSES];
-            if !is_right(guess.get()) {
-                guess.set(starts.partition_point(|&start| start <= id));
-            }
-            guess.get()
-        })
+        let block = (id.checked_sub(*self.starts.first()?)? >> self.block_bits) as usize;
+        // The last stretch has no value, since every span ends.
+        let &[first, last] = self.blocks.get(block..)?.first_chunk()?;
+        let later = &self.starts[first as usize + 1..=last as usize];
+        self.values[first as usize + later.partition_point(|&start| start <= id)]
     }
 
     /// The ids at which the value changes.
     pub(crate) fn starts(&self) -> impl Iterator<Item = u32> {
         self.starts.iter().copied()
+    }
+
+    fn cut_into_blocks(&mut self) {
+        let (Some(&first), Some(&last)) = (self.starts.first(), self.starts.last()) else { return };
+        let width = u64::from(last - first) / self.starts.len() as u64;
+        self.block_bits = width.checked_ilog2().unwrap_or(0);
+        let stretch_of = |block: u64| {
+            let id = u64::from(first) + (block << self.block_bits);
+            let begun = self.starts.partition_point(|&start| u64::from(start) <= id);
+            u32::try_from(begun - 1).unwrap_or(u32::MAX)
+        };
+        let last_block = u64::from((last - first) >> self.block_bits);
+        self.blocks = (0..=last_block + 1).map(stretch_of).collect();
     }
 
     fn push(&mut self, start: u32, value: Option<T>) {
