@@ -11,6 +11,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use crate::namespace::{isolated, shell};
+pub use machine::Clock;
 use machine::Machine;
 
 /// Fails a test whose script hangs, early enough that the server's log is still shown.
@@ -19,20 +20,14 @@ const SCRIPT_TIME_LIMIT: Duration = Duration::from_secs(300);
 /// Runs `test` [`isolated`], with a freshly booted guest as the only other machine on the network.
 pub fn with_guest(test: impl FnOnce(&mut Guest)) {
     // This may have to download, which is impossible once isolated.
-    let kernel = machine::prepare_kernel();
-    isolated(|| {
-        let (ours, theirs) = UnixStream::pair().expect("making a socket pair");
-        ours.set_read_timeout(Some(SCRIPT_TIME_LIMIT)).expect("setting a time limit");
-        let _machine = Machine::boot(&kernel, theirs);
-        let mut guest = Guest { agent: BufReader::new(ours), jobs_started: 0 };
-        connect(&mut guest);
-        test(&mut guest);
-    });
+    machine::prepare_kernel();
+    isolated(|| test(&mut Guest::boot(Clock::Host)));
 }
 
 /// The running guest. It sees the host's files, but may miss changes to those it has already read,
 /// and its own changes stay in its memory. It knows the host by the name `server`.
 pub struct Guest {
+    _machine: Machine,
     agent: BufReader<UnixStream>,
     jobs_started: u32,
 }
@@ -46,6 +41,17 @@ impl Guest {
     pub const HOST_IPV6: &str = "2001:db8::1";
     pub const IPV4: &str = "192.0.2.2";
     pub const IPV6: &str = "2001:db8::2";
+
+    /// For a caller that has a private network already, and has run `prepare-kernel` outside it.
+    /// Tests use [`with_guest`]. There can be one guest at a time.
+    pub fn boot(clock: Clock) -> Self {
+        let (ours, theirs) = UnixStream::pair().expect("making a socket pair");
+        ours.set_read_timeout(Some(SCRIPT_TIME_LIMIT)).expect("setting a time limit");
+        let machine = Machine::boot(&machine::prepare_kernel(), theirs, clock);
+        let mut guest = Self { _machine: machine, agent: BufReader::new(ours), jobs_started: 0 };
+        connect(&mut guest);
+        guest
+    }
 
     /// Runs a script as root. See [`Guest::start`] and [`Guest::finish`].
     #[track_caller]

@@ -8,7 +8,7 @@ mod server;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use guest::{Guest, Job, with_guest};
+pub use guest::{Clock, Guest, Job, with_guest};
 pub use namespace::{isolated, shell};
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};

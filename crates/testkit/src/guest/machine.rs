@@ -35,15 +35,32 @@ pub(super) fn prepare_kernel() -> PathBuf {
     String::from_utf8_lossy(&output.stdout).trim_end().into()
 }
 
+/// What moves the guest's clocks.
+#[derive(Clone, Copy, Debug)]
+pub enum Clock {
+    Host,
+    /// Each instruction takes one nanosecond, however busy the host is, so CPU time in the guest
+    /// is a count of instructions. While the guest is idle, time passes as on the host.
+    Instructions,
+}
+
 pub(super) struct Machine(Child);
 
 impl Machine {
     /// Powers the guest on, with its agent on the other end of `agent_port`.
-    pub(super) fn boot(kernel: &Path, agent_port: UnixStream) -> Self {
-        shell(&format!("ip tuntap add {TAP} mode tap"));
-        let options = format!("{} tsc_early_khz={}", KERNEL_OPTIONS.join(" "), host_tsc_khz());
-
+    pub(super) fn boot(kernel: &Path, agent_port: UnixStream, clock: Clock) -> Self {
+        // An earlier guest leaves its cable behind.
+        shell(&format!("ip link delete {TAP} || true; ip tuntap add {TAP} mode tap"));
         let mut qemu = Command::new("qemu-system-x86_64");
+        let tsc_khz = match clock {
+            Clock::Host => host_tsc_khz(),
+            Clock::Instructions => {
+                qemu.args(["-icount", "shift=0"]);
+                "1000000".to_owned()
+            }
+        };
+        let options = format!("{} tsc_early_khz={tsc_khz}", KERNEL_OPTIONS.join(" "));
+
         qemu.args(["-machine", "microvm,rtc=on", "-accel", "tcg", "-m", "768"])
             .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"])
             .current_dir(kernel)

@@ -1,0 +1,35 @@
+//! The servers, clients, files and disks that the sections share.
+
+pub(crate) mod client;
+pub(crate) mod disks;
+pub(crate) mod ganesha;
+pub(crate) mod policy;
+pub(crate) mod process;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::Path;
+
+use tempfile::TempDir;
+
+/// An empty folder to export, which belongs to the caller.
+pub(crate) fn folder() -> TempDir {
+    let folder = tempfile::tempdir().expect("making a folder");
+    give(folder.path(), policy::CALLER.on_server(), 0o755);
+    folder
+}
+
+pub(crate) fn make_file(path: &Path, contents: &[u8], owner: u32, mode: u32) {
+    fs::write(path, contents).expect("making a file");
+    give(path, owner, mode);
+}
+
+pub(crate) fn make_directory(path: &Path, owner: u32) {
+    fs::create_dir(path).expect("making a directory");
+    give(path, owner, 0o755);
+}
+
+fn give(path: &Path, owner: u32, mode: u32) {
+    chown(path, Some(owner), Some(owner)).expect("chown");
+    fs::set_permissions(path, Permissions::from_mode(mode)).expect("chmod");
+}

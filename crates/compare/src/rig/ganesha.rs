@@ -1,0 +1,79 @@
+//! NFS-Ganesha, set up to use as little CPU as it can.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::thread::available_parallelism;
+
+use tempfile::TempDir;
+use testkit::{shell, wait_for};
+
+use super::process::Daemon;
+
+pub(crate) const NFS_PORT: u16 = 3049;
+pub(crate) const MOUNT_PORT: u16 = 3050;
+const RPCBIND_PORT: u16 = 111;
+
+pub(crate) struct Ganesha {
+    server: Daemon,
+    /// Ganesha serves no NFSv3 unless it can register.
+    _rpcbind: Daemon,
+    _state: TempDir,
+}
+
+impl Ganesha {
+    /// Clients of every version mount `folder` by its own path.
+    pub(crate) fn start(folder: &Path) -> Self {
+        shell("mkdir -p /run/rpcbind /run/ganesha");
+        let rpcbind = Daemon::start(Command::new("rpcbind").arg("-f"));
+        wait_for_port(RPCBIND_PORT);
+
+        let state = tempfile::tempdir().expect("making a folder");
+        let settings = state.path().join("ganesha.conf");
+        fs::write(&settings, configuration(folder, state.path())).expect("writing the settings");
+        let mut command = Command::new("ganesha.nfsd");
+        command.args(["-F", "-N", "NIV_CRIT", "-L", "STDERR", "-f"]).arg(settings);
+        let server = Daemon::start(command.arg("-p").arg(state.path().join("pid")));
+        [NFS_PORT, MOUNT_PORT].into_iter().for_each(wait_for_port);
+        Self { server, _rpcbind: rpcbind, _state: state }
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.server.pid()
+    }
+
+    pub(crate) fn version() -> String {
+        shell("dpkg-query --show --showformat='${source:Upstream-Version}' nfs-ganesha")
+    }
+}
+
+fn wait_for_port(port: u16) {
+    wait_for(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
+}
+
+fn configuration(folder: &Path, state: &Path) -> String {
+    let (folder, state) = (folder.display(), state.display());
+    // With its default of 200, a cached call takes about twice the CPU.
+    let workers = 2 * available_parallelism().map_or(1, usize::from);
+    let sizes = ["MaxRead", "MaxWrite", "PrefRead", "PrefWrite", "PrefReaddir"];
+    let sizes = sizes.map(|size| format!("{size} = {};", 1 << 20)).join(" ");
+    format!(
+        r#"NFS_CORE_PARAM {{
+            Protocols = 3, 4; NFS_Port = {NFS_PORT}; MNT_Port = {MOUNT_PORT};
+            RPC_Ioq_ThrdMax = {workers};
+            Clustered = false; Enable_NFS_Stats = false;
+            Enable_NLM = false; Enable_RQUOTA = false; Enable_UDP = false;
+        }}
+        NFSv4 {{ Graceless = true; Only_Numeric_Owners = true; RecoveryRoot = "{state}"; }}
+        NFS_KRB5 {{ Active_krb5 = false; }}
+        MDCACHE {{ Entries_HWMark = 500000; }}
+        EXPORT {{
+            Export_Id = 1; Path = "{folder}"; Pseudo = "{folder}"; FSAL {{ Name = VFS; }}
+            Protocols = 3, 4; Transports = TCP; SecType = sys;
+            Access_Type = RW; Squash = No_Root_Squash;
+            {sizes}
+        }}
+        "#
+    )
+}

@@ -1,0 +1,66 @@
+//! One module for each part of the page.
+
+mod footprint;
+mod ganesha;
+mod isolation;
+mod kernel;
+mod rules;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Section {
+    /// Server CPU for each operation, beside NFS-Ganesha
+    Ganesha,
+    /// The cost of mapping and cloaking
+    Rules,
+    /// Linux's client with and without no_client_cache, and Linux's server
+    Kernel,
+    /// Cached calls while others wait for a slow disk
+    Isolation,
+    /// Memory, starting, and very large trees
+    Footprint,
+}
+
+/// What every section is told.
+pub(crate) struct Run {
+    pub(crate) binary: PathBuf,
+    pub(crate) generator: PathBuf,
+    pub(crate) this_program: PathBuf,
+    pub(crate) quick: bool,
+}
+
+pub(crate) struct Results {
+    /// Markdown.
+    pub(crate) text: String,
+    /// SVG.
+    pub(crate) chart: Option<String>,
+}
+
+impl Section {
+    pub(crate) fn measure(self, run: &Run) -> Results {
+        let plain = |text| Results { text, chart: None };
+        match self {
+            Self::Ganesha => ganesha::measure(run),
+            Self::Rules => plain(rules::measure(run)),
+            Self::Kernel => plain(kernel::measure(run)),
+            Self::Isolation => plain(isolation::measure(run)),
+            Self::Footprint => plain(footprint::measure(run)),
+        }
+    }
+}
+
+impl fmt::Display for Section {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+impl Run {
+    fn scale<T>(&self, full: T, quick: T) -> T {
+        if self.quick { quick } else { full }
+    }
+}
