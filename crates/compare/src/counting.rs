@@ -103,11 +103,12 @@ pub(crate) fn work_in_guest(job: &str) {
 }
 
 impl Job {
-    /// Medians of the rounds, after one that is not counted.
+    /// Medians of the rounds, after two that fill the caches.
     fn count(&self, client: Client, server: &[u32]) -> Vec<f64> {
         let spent = || server.iter().copied().map(cpu_time).sum::<Duration>();
         let mut worker = Worker::new(client);
         let mut count = |load| {
+            worker.round(load);
             worker.round(load);
             sleep(SETTLING);
             median((0..self.rounds).map(|_| {

@@ -14,8 +14,6 @@ use vfs::{
     Time, Verifier, Volume, Written, XattrEdit,
 };
 
-use crate::runs::by_runs;
-
 /// Belongs below [`crate::RangeMap`], where callers and listings have the server's ids.
 pub struct Cloaked {
     inner: Arc<dyn Fs>,
@@ -28,7 +26,7 @@ impl Cloaked {
     }
 
     fn is_visible(&self, cx: &Cx, node: &Node) -> bool {
-        node.position == Position::Root || self.cloak.is_visible(&cx.caller, node.stored())
+        self.cloak.is_visible(&cx.caller, node.stored()) || matches!(node.position, Position::Root)
     }
 
     fn admit<'a>(&self, cx: &Cx, nodes: impl IntoIterator<Item = &'a Node>) -> Result<()> {
@@ -36,8 +34,11 @@ impl Cloaked {
         if all_visible { Ok(()) } else { Err(Error::Denied) }
     }
 
-    fn reveal(&self, cx: &Cx, node: Node, if_hidden: Error) -> Result<Node> {
-        if self.is_visible(cx, &node) { Ok(node) } else { Err(if_hidden) }
+    /// Works in place, since a node is long enough for moving it to cost more than judging it.
+    fn conceal(&self, cx: &Cx, found: &mut Result<Node>, if_hidden: Error) {
+        if found.as_ref().is_ok_and(|node| !self.is_visible(cx, node)) {
+            *found = Err(if_hidden);
+        }
     }
 
     /// What to answer when claiming `at` failed. `Exists` for a hidden name would have the client
@@ -60,17 +61,23 @@ impl Fs for Cloaked {
     }
 
     fn resolve(&self, cx: &Cx, id: &NodeId) -> Result<Node> {
-        self.reveal(cx, self.inner.resolve(cx, id)?, Error::Denied)
+        let mut found = self.inner.resolve(cx, id);
+        self.conceal(cx, &mut found, Error::Denied);
+        found
     }
 
     fn lookup(&self, cx: &Cx, at: At) -> Result<Node> {
         self.admit(cx, [at.dir])?;
-        self.reveal(cx, self.inner.lookup(cx, at)?, Error::NotFound)
+        let mut found = self.inner.lookup(cx, at);
+        self.conceal(cx, &mut found, Error::NotFound);
+        found
     }
 
     fn parent(&self, cx: &Cx, dir: &Node) -> Result<Node> {
         self.admit(cx, [dir])?;
-        self.reveal(cx, self.inner.parent(cx, dir)?, Error::Denied)
+        let mut found = self.inner.parent(cx, dir);
+        self.conceal(cx, &mut found, Error::Denied);
+        found
     }
 
     fn access(&self, cx: &Cx, node: &Node) -> Result<Rights> {
@@ -104,9 +111,13 @@ impl Fs for Cloaked {
         sink: ListSink,
     ) -> Result<bool> {
         self.admit(cx, [dir])?;
-        let mut is_visible = by_runs(|stored| self.cloak.is_visible(&cx.caller, stored));
-        self.inner.list(cx, dir, after, detail.max(Detail::Attributes), &mut |entry| {
-            if entry.attrs.as_ref().is_some_and(|attrs| is_visible(attrs.ownership())) {
+        let (cloak, caller) = (&*self.cloak, cx.caller);
+        self.inner.list(cx, dir, after, detail.max(Detail::Attributes), &mut move |entry| {
+            if entry
+                .attrs
+                .as_ref()
+                .is_some_and(|attrs| cloak.is_visible(&caller, attrs.ownership()))
+            {
                 sink(entry)
             } else {
                 ControlFlow::Continue(())

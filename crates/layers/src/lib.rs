@@ -6,7 +6,6 @@ mod arbitrated;
 mod cloaked;
 mod range_map;
 mod read_only;
-mod runs;
 
 pub use arbitrated::Arbitrated;
 pub use cloaked::Cloaked;

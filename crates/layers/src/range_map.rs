@@ -17,8 +17,6 @@ use vfs::{
     Space, Spot, Stability, Time, Verifier, Volume, Written, XattrEdit,
 };
 
-use crate::runs::by_runs;
-
 pub struct RangeMap {
     inner: Arc<dyn Fs>,
     map: IdMap,
@@ -167,7 +165,12 @@ impl Fs for RangeMap {
         detail: Detail,
         sink: ListSink,
     ) -> Result<bool> {
-        let mut outward = by_runs(|stored| self.ownership_outward(stored));
+        // An entry mostly has the owner and mode of the one before.
+        let mut last = None;
+        let mut outward = |stored| match last {
+            Some((same, shown)) if same == stored => shown,
+            _ => last.insert((stored, self.ownership_outward(stored))).1,
+        };
         self.enter(cx, |cx| {
             self.inner.list(cx, dir, after, detail, &mut |entry| {
                 let attrs =

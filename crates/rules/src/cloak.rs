@@ -9,6 +9,9 @@ use crate::id::{PerKind, Span};
 use crate::segments::Segments;
 use crate::{IdKind, RuleError};
 
+/// A mask's digit for the group.
+const GROUP: u32 = 0o070;
+
 /// Covers the files whose owner or group on the server lies in `low..=high`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CloakRule {
@@ -50,6 +53,8 @@ pub struct Cloak {
     /// Indexes into `verdicts`, of which there are usually very few.
     by_id: PerKind<Segments<usize>>,
     verdicts: Vec<Verdicts>,
+    /// The modes that no rule hides from anyone, by [`mode_bits`].
+    harmless: Verdicts,
 }
 
 impl Cloak {
@@ -57,7 +62,9 @@ impl Cloak {
         RuleError::check_each(&rules, CloakRule::fault)?;
         let mut of_mask = HashMap::new();
         for rule in &rules {
-            of_mask.entry((rule.show_on_hit, rule.mask)).or_insert_with(|| Verdicts::of(rule));
+            of_mask
+                .entry((rule.show_on_hit, rule.mask))
+                .or_insert_with(|| Verdicts::showing(|bits| rule.shows(bits)));
         }
         let mut verdicts = Vec::new();
         let mut indexes = HashMap::new();
@@ -72,7 +79,9 @@ impl Cloak {
                 }))
             })
         });
-        Ok(Self { rules, by_id, verdicts })
+        let joint = verdicts.iter().copied().fold(Verdicts::showing(|_| true), Verdicts::and);
+        let harmless = Verdicts::showing(|bits| joint.shows(bits) && joint.shows(bits & !GROUP));
+        Ok(Self { rules, by_id, verdicts, harmless })
     }
 
     /// In the order written.
@@ -84,12 +93,21 @@ impl Cloak {
         self.rules.is_empty()
     }
 
+    #[inline]
     pub fn is_visible(&self, caller: &Caller, file: Ownership) -> bool {
+        caller.uid == file.uid
+            || self.harmless.shows(mode_bits(file.mode))
+            || self.covering_rules_show(caller, file)
+    }
+
+    #[inline(never)]
+    fn covering_rules_show(&self, caller: &Caller, file: Ownership) -> bool {
+        let bits = bits_for(caller, file);
         let shown_by = |kind| {
             let covering = self.by_id.of(kind).get(id_of(file, kind));
-            covering.is_none_or(|index| self.verdicts[index].shows(bits_for(caller, file)))
+            covering.is_none_or(|index| self.verdicts[index].shows(bits))
         };
-        caller.uid == file.uid || (shown_by(IdKind::User) && shown_by(IdKind::Group))
+        shown_by(IdKind::User) && shown_by(IdKind::Group)
     }
 
     /// The first rule that hides the file. Takes linear time.
@@ -111,21 +129,26 @@ fn id_of(file: Ownership, kind: IdKind) -> u32 {
     }
 }
 
-/// The bits of a file's mode that can hit a mask for this caller, laid out as a mask is.
+/// The bits of a mode that can hit a mask, laid out as a mask is.
+#[inline]
+fn mode_bits(mode: u32) -> u32 {
+    (mode >> 3) & 0o700 | mode & 0o077
+}
+
+/// Those of them that count for this caller.
 fn bits_for(caller: &Caller, file: Ownership) -> u32 {
-    let special = (file.mode >> 3) & 0o700;
-    special | file.mode & if caller.in_group(file.gid) { 0o077 } else { 0o007 }
+    mode_bits(file.mode) & if caller.in_group(file.gid) { !0 } else { !GROUP }
 }
 
 /// Whether a file shows, for each of the 512 values of [`bits_for`]. Any number of rules combine
 /// into one of these, so overlapping rules cost nothing when a file is judged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Verdicts([u64; 8]);
 
 impl Verdicts {
-    fn of(rule: &CloakRule) -> Self {
+    fn showing(shows: impl Fn(u32) -> bool) -> Self {
         let mut words = [0; 8];
-        for bits in (0..=0o777).filter(|&bits| rule.shows(bits)) {
+        for bits in (0..=0o777).filter(|&bits| shows(bits)) {
             words[bits as usize / 64] |= 1 << (bits % 64);
         }
         Self(words)
@@ -135,6 +158,7 @@ impl Verdicts {
         Self(array::from_fn(|word| self.0[word] & other.0[word]))
     }
 
+    #[inline]
     fn shows(&self, bits: u32) -> bool {
         self.0[bits as usize / 64] & (1 << (bits % 64)) != 0
     }

@@ -6,6 +6,7 @@ use std::{fmt, iter};
 use smallvec::SmallVec;
 use vfs::Caller;
 
+use crate::ranges::Outward;
 use crate::{IdKind, MapRule, NOBODY, Ranges, Target};
 
 /// As many supplementary groups as AUTH_SYS can carry. More than these are kept on the heap.
@@ -108,9 +109,9 @@ impl IdMap {
     #[inline]
     pub fn owner_outward(&self, kind: IdKind, id: u32) -> Shown {
         let plain = |id| Shown { id, strip_set_id: false };
-        match self.ranges.reaching(kind, id) {
-            Some(&MapRule { low, target: Target::Map(first), .. }) => plain(low + (id - first)),
-            Some(&MapRule { low, .. }) => Shown { id: low, strip_set_id: low == 0 },
+        match self.ranges.outward(kind, id) {
+            Some(Outward::Add(shift)) => plain(id.wrapping_add(shift)),
+            Some(Outward::AllAs(low)) => Shown { id: low, strip_set_id: low == 0 },
             None => {
                 // On the client, the number would name a mapped user who does not own the file.
                 // A `squash -2` rule does not count: it is never used outward.

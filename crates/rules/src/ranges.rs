@@ -64,7 +64,16 @@ pub struct Ranges {
     rules: Vec<MapRule>,
     by_client_id: PerKind<Segments<usize>>,
     by_server_id: PerKind<Segments<usize>>,
+    outward: PerKind<Segments<Outward>>,
     has_targets: bool,
+}
+
+/// How the server ids that a rule reaches show to its client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outward {
+    /// With wrapping.
+    Add(u32),
+    AllAs(u32),
 }
 
 impl Ranges {
@@ -72,8 +81,14 @@ impl Ranges {
         RuleError::check_each(&rules, MapRule::fault)?;
         check_disjoint(&rules)?;
         Ok(Self {
-            by_client_id: index(&rules, |rule| Some(rule.client_ids())),
-            by_server_id: index(&rules, MapRule::server_ids),
+            by_client_id: index(&rules, |rule| Some(rule.client_ids()), |index| index),
+            by_server_id: index(&rules, MapRule::server_ids, |index| index),
+            outward: index(&rules, MapRule::server_ids, |index| match rules[index] {
+                MapRule { low, target: Target::Map(first), .. } => {
+                    Outward::Add(low.wrapping_sub(first))
+                }
+                MapRule { low, .. } => Outward::AllAs(low),
+            }),
             has_targets: rules.iter().any(|rule| rule.target != Target::Anonymous),
             rules,
         })
@@ -100,9 +115,14 @@ impl Ranges {
     }
 
     /// The first rule whose target range holds `id`.
-    #[inline]
     pub(crate) fn reaching(&self, kind: IdKind, id: u32) -> Option<&MapRule> {
         self.by_server_id.of(kind).get(id).map(|index| &self.rules[index])
+    }
+
+    /// What that rule makes of `id`.
+    #[inline]
+    pub(crate) fn outward(&self, kind: IdKind, id: u32) -> Option<Outward> {
+        self.outward.of(kind).get(id)
     }
 
     /// The ids at which the answer of `listing` or of `reaching` changes.
@@ -122,11 +142,15 @@ fn check_disjoint(rules: &[MapRule]) -> Result<(), RuleError> {
     Ok(())
 }
 
-/// For each id, the first rule whose `span` holds it.
-fn index(rules: &[MapRule], span: impl Fn(&MapRule) -> Option<Span>) -> PerKind<Segments<usize>> {
+/// For each id, the `value` of the index of the first rule whose `span` holds it.
+fn index<T: Copy + PartialEq>(
+    rules: &[MapRule],
+    span: impl Fn(&MapRule) -> Option<Span>,
+    value: impl Fn(usize) -> T,
+) -> PerKind<Segments<T>> {
     PerKind::new(|kind| {
         let of_kind = rules.iter().enumerate().filter(|(_, rule)| rule.kind == kind);
         let spans = of_kind.filter_map(|(index, rule)| Some((span(rule)?, index)));
-        Segments::new(spans, |indexes| indexes.next().copied())
+        Segments::new(spans, |indexes| indexes.next().copied().map(&value))
     })
 }

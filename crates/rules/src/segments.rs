@@ -5,6 +5,9 @@ use std::collections::btree_map::Entry;
 
 use crate::id::Span;
 
+/// At least, so that most blocks lie within one stretch.
+const BLOCKS_PER_STRETCH: u64 = 2;
+
 /// The ids cut into disjoint stretches, with a value for each.
 #[derive(Debug)]
 pub(crate) struct Segments<T> {
@@ -57,6 +60,9 @@ impl<T: Copy + PartialEq> Segments<T> {
         let block = (id.checked_sub(*self.starts.first()?)? >> self.block_bits) as usize;
         // The last stretch has no value, since every span ends.
         let &[first, last] = self.blocks.get(block..)?.first_chunk()?;
+        if first == last {
+            return self.values[first as usize];
+        }
         let later = &self.starts[first as usize + 1..=last as usize];
         self.values[first as usize + later.partition_point(|&start| start <= id)]
     }
@@ -68,7 +74,7 @@ impl<T: Copy + PartialEq> Segments<T> {
 
     fn cut_into_blocks(&mut self) {
         let (Some(&first), Some(&last)) = (self.starts.first(), self.starts.last()) else { return };
-        let width = u64::from(last - first) / self.starts.len() as u64;
+        let width = u64::from(last - first) / (self.starts.len() as u64 * BLOCKS_PER_STRETCH);
         self.block_bits = width.checked_ilog2().unwrap_or(0);
         let stretch_of = |block: u64| {
             let id = u64::from(first) + (block << self.block_bits);

@@ -86,6 +86,7 @@ impl Node {
 
     /// Owner and mode as the driver gave them, whatever a layer has since made of `attrs`. For
     /// drivers and layers only: these are the server's ids.
+    #[inline]
     pub fn stored(&self) -> Ownership {
         self.stored
     }
