@@ -5,24 +5,32 @@ use std::collections::btree_map::Entry;
 
 use crate::id::Span;
 
-/// At least, so that most blocks lie within one stretch.
-const BLOCKS_PER_STRETCH: u64 = 2;
-
 /// The ids cut into disjoint stretches, with a value for each.
 #[derive(Debug)]
 pub(crate) struct Segments<T> {
     /// Ascending. A stretch ends where the next begins.
     starts: Vec<u32>,
     values: Vec<Option<T>>,
-    /// The ids from the first start on, in blocks of `1 << block_bits`. For each block, the stretch
-    /// in which it begins. Evenly spread stretches then take no search, however many they are.
-    blocks: Vec<u32>,
+    /// The ids from `first` on, in blocks of `1 << block_bits`. Evenly spread stretches then take
+    /// no search, however many they are.
+    blocks: Vec<Block<T>>,
+    first: u32,
     block_bits: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Block<T> {
+    /// Up to three stretches: the end of a range, a gap, and the start of the next.
+    Plain {
+        edges: [u32; 2],
+        values: [Option<T>; 3],
+    },
+    Crowded,
 }
 
 impl<T> Default for Segments<T> {
     fn default() -> Self {
-        Self { starts: Vec::new(), values: Vec::new(), blocks: Vec::new(), block_bits: 0 }
+        Self { starts: Vec::new(), values: Vec::new(), blocks: Vec::new(), first: 0, block_bits: 0 }
     }
 }
 
@@ -57,14 +65,19 @@ impl<T: Copy + PartialEq> Segments<T> {
 
     #[inline]
     pub(crate) fn get(&self, id: u32) -> Option<T> {
-        let block = (id.checked_sub(*self.starts.first()?)? >> self.block_bits) as usize;
-        // The last stretch has no value, since every span ends.
-        let &[first, last] = self.blocks.get(block..)?.first_chunk()?;
-        if first == last {
-            return self.values[first as usize];
+        // The last stretch has no value, since every span ends. So neither has an id past the blocks.
+        let block = id.checked_sub(self.first)? >> self.block_bits;
+        match *self.blocks.get(block as usize)? {
+            Block::Plain { edges: [low, high], values } => {
+                values[usize::from(id >= low) + usize::from(id >= high)]
+            }
+            Block::Crowded => self.search(id),
         }
-        let later = &self.starts[first as usize + 1..=last as usize];
-        self.values[first as usize + later.partition_point(|&start| start <= id)]
+    }
+
+    #[inline(never)]
+    fn search(&self, id: u32) -> Option<T> {
+        self.values[self.starts.partition_point(|&start| start <= id).checked_sub(1)?]
     }
 
     /// The ids at which the value changes.
@@ -74,15 +87,22 @@ impl<T: Copy + PartialEq> Segments<T> {
 
     fn cut_into_blocks(&mut self) {
         let (Some(&first), Some(&last)) = (self.starts.first(), self.starts.last()) else { return };
-        let width = u64::from(last - first) / (self.starts.len() as u64 * BLOCKS_PER_STRETCH);
-        self.block_bits = width.checked_ilog2().unwrap_or(0);
-        let stretch_of = |block: u64| {
-            let id = u64::from(first) + (block << self.block_bits);
-            let begun = self.starts.partition_point(|&start| u64::from(start) <= id);
-            u32::try_from(begun - 1).unwrap_or(u32::MAX)
+        let width = u64::from(last - first) / self.starts.len() as u64;
+        (self.first, self.block_bits) = (first, width.checked_ilog2().unwrap_or(0));
+        let lows = (first..=last).step_by(1 << self.block_bits);
+        self.blocks = lows.map(|low| self.block_from(low)).collect();
+    }
+
+    fn block_from(&self, low: u32) -> Block<T> {
+        let high = low.saturating_add((1 << self.block_bits) - 1);
+        let begun_by = |id| self.starts.partition_point(|&start| start <= id);
+        let edges = match self.starts[begun_by(low)..begun_by(high)] {
+            [] => [low, low],
+            [only] => [only, only],
+            [one, other] => [one, other],
+            _ => return Block::Crowded,
         };
-        let last_block = u64::from((last - first) >> self.block_bits);
-        self.blocks = (0..=last_block + 1).map(stretch_of).collect();
+        Block::Plain { edges, values: [low, edges[0], edges[1]].map(|id| self.search(id)) }
     }
 
     fn push(&mut self, start: u32, value: Option<T>) {
@@ -107,6 +127,32 @@ fn count<K: Ord>(open: &mut BTreeMap<K, i64>, key: K, step: i64) -> bool {
         Entry::Occupied(mut entry) => {
             *entry.get_mut() += step;
             false
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::array::uniform2;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::MAX_ID;
+
+    proptest! {
+        #[test]
+        fn an_id_gets_the_first_span_that_holds_it(
+            ends in vec(uniform2(prop_oneof![0..200_u32, 0..=MAX_ID, MAX_ID - 9..=MAX_ID]), 0..40),
+            others in vec(any::<u32>(), 20),
+        ) {
+            let spans = ends.iter().map(|&[a, b]| Span { low: a.min(b), high: a.max(b) });
+            let spans: Vec<Span> = spans.collect();
+            let segments = Segments::new(spans.iter().copied().zip(0..), |keys| keys.next().copied());
+            let near = ends.as_flattened().iter().flat_map(|&id| [id.wrapping_sub(1), id, id + 1]);
+            for id in near.chain(others) {
+                prop_assert_eq!(segments.get(id), spans.iter().position(|span| span.contains(id)));
+            }
         }
     }
 }
