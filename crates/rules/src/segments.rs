@@ -5,6 +5,9 @@ use std::collections::btree_map::Entry;
 
 use crate::id::Span;
 
+/// About 30 MiB of them, which is enough for 100,000 ranges. With more, look-ups search.
+const MAX_BLOCKS: usize = 1 << 19;
+
 /// The ids cut into disjoint stretches, with a value for each.
 #[derive(Debug)]
 pub(crate) struct Segments<T> {
@@ -87,7 +90,7 @@ impl<T: Copy + PartialEq> Segments<T> {
 
     fn cut_into_blocks(&mut self) {
         let (Some(&first), Some(&last)) = (self.starts.first(), self.starts.last()) else { return };
-        let width = u64::from(last - first) / self.starts.len() as u64;
+        let width = u64::from(last - first) / self.starts.len().min(MAX_BLOCKS / 2) as u64;
         (self.first, self.block_bits) = (first, width.checked_ilog2().unwrap_or(0));
         let lows = (first..=last).step_by(1 << self.block_bits);
         self.blocks = lows.map(|low| self.block_from(low)).collect();
