@@ -5,13 +5,13 @@
 
 mod store;
 
-use std::collections::BTreeMap;
 use std::io;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use sys::kernel_handle::KernelHandle;
 use vfs::{Name, NodeId, Recent};
@@ -19,7 +19,7 @@ use vfs::{Name, NodeId, Recent};
 use store::Store;
 
 const KEPT_IN_MEMORY: usize = 32_768;
-const MAX_UNWRITTEN: usize = 262_144;
+const MAX_UNWRITTEN: usize = 196_608;
 /// Changes are gathered for this long, so that many share a commit.
 const GATHER: Duration = Duration::from_millis(500);
 /// A commit rewrites a page for each row, up to all the pages. So while changes pour in, it waits
@@ -72,8 +72,10 @@ pub(super) struct Index {
 }
 
 struct Disk {
-    store: Store,
-    unwritten: Mutex<BTreeMap<Key, Hint>>,
+    file: PathBuf,
+    /// Opening takes several syncs, which the first reply need not wait for.
+    store: OnceLock<Store>,
+    unwritten: Mutex<HashMap<Key, Hint>>,
     /// Keeps batches in order.
     writing: Mutex<()>,
 }
@@ -89,7 +91,7 @@ impl Index {
         recent.or_else(|| {
             let (disk, _) = self.disk.as_ref()?;
             let unwritten = disk.unwritten.lock().get(key).cloned();
-            unwritten.or_else(|| disk.store.get(key))
+            unwritten.or_else(|| disk.store().get(key))
         })
     }
 
@@ -147,7 +149,7 @@ impl Index {
     pub(super) fn finish(&self) {
         if let Some((disk, _)) = &self.disk {
             disk.write();
-            disk.store.close();
+            disk.store().close();
         }
     }
 }
@@ -155,7 +157,8 @@ impl Index {
 impl Disk {
     fn start(file: &Path) -> io::Result<(Arc<Self>, SyncSender<()>)> {
         let disk = Arc::new(Self {
-            store: Store::open(file),
+            file: file.to_owned(),
+            store: OnceLock::new(),
             unwritten: Mutex::default(),
             writing: Mutex::default(),
         });
@@ -165,7 +168,13 @@ impl Disk {
         Ok((disk, wake))
     }
 
+    /// May leave the thread acting as the server.
+    fn store(&self) -> &Store {
+        self.store.get_or_init(|| Store::open(&self.file))
+    }
+
     fn run(&self, woken: &Receiver<()>) {
+        self.store();
         while woken.recv().is_ok() {
             self.gather();
             self.write();
@@ -186,8 +195,10 @@ impl Disk {
     fn write(&self) {
         let _in_order = self.writing.lock();
         let batch = std::mem::take(&mut *self.unwritten.lock());
+        let mut batch = Vec::from_iter(batch);
+        batch.sort_unstable_by_key(|(key, _)| *key);
         if !batch.is_empty() {
-            self.store.write(&batch);
+            self.store().write(&batch);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The index on disk. A file that is damaged, or of another version, is thrown away.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::panic::{AssertUnwindSafe, catch_unwind, set_hook, take_hook};
@@ -12,14 +11,14 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use redb::backends::FileBackend;
 use redb::{
-    Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition,
+    AccessGuard, Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition,
     WriteTransaction,
 };
 use vfs::NodeId;
 
 use super::{Hint, Key, Place, StoredHandle};
 
-type Table = TableDefinition<'static, [u8; 24], &'static [u8]>;
+type Table = TableDefinition<'static, &'static [u8; 24], &'static [u8]>;
 
 /// When `YOUNG` is full it replaces `OLD`, so hints of files that nobody uses do not pile up. The
 /// names carry the format's version.
@@ -53,7 +52,7 @@ impl Store {
         self.with(|database| {
             let transaction = database.begin_read()?;
             for table in [YOUNG, OLD] {
-                if let Some(bytes) = transaction.open_table(table)?.get(encode_key(key))? {
+                if let Some(bytes) = transaction.open_table(table)?.get(&encode_key(key))? {
                     return Ok(decode(bytes.value()));
                 }
             }
@@ -61,7 +60,7 @@ impl Store {
         })?
     }
 
-    pub(super) fn write(&self, batch: &BTreeMap<Key, Hint>) {
+    pub(super) fn write(&self, batch: &[(Key, Hint)]) {
         if matches!(*self.state.read(), State::Failed(when) if when.elapsed() > RETRY_AFTER) {
             self.reopen();
         }
@@ -165,14 +164,17 @@ fn begin(database: &Database) -> Result<WriteTransaction, redb::Error> {
 }
 
 /// Returns whether anything changed.
-fn apply(transaction: &WriteTransaction, batch: &BTreeMap<Key, Hint>) -> Result<bool, redb::Error> {
+fn apply(transaction: &WriteTransaction, batch: &[(Key, Hint)]) -> Result<bool, redb::Error> {
     let mut table = transaction.open_table(YOUNG)?;
-    let mut changed = false;
+    let (mut changed, mut last_was_news) = (false, false);
     for (key, hint) in batch {
         let (key, bytes) = (encode_key(key), encode(hint));
-        if table.get(key)?.is_none_or(|stored| stored.value() != bytes) {
-            table.insert(key, &bytes[..])?;
-            changed = true;
+        let differs =
+            |stored: Option<AccessGuard<&[u8]>>| stored.is_none_or(|s| s.value() != bytes);
+        // Looking first spares a page that holds the row already, but news comes in runs.
+        if last_was_news || differs(table.get(&key)?) {
+            last_was_news = differs(table.insert(&key, &bytes[..])?);
+            changed |= last_was_news;
         }
     }
     Ok(changed)
