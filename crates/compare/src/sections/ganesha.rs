@@ -4,18 +4,20 @@ use std::path::Path;
 use std::process::Command;
 
 use serde::Deserialize;
-use testkit::shell;
 
 use super::{Results, Run};
 use crate::report::chart::{self, Bar, Panel};
 use crate::report::numbers::{figure, median, percentile, verdict, whole};
 use crate::report::page::CHART_FILE;
 use crate::report::table::Table;
-use crate::rig;
+use crate::rig::disks::Disk;
 use crate::rig::ganesha::{self, Ganesha};
 use crate::rig::policy::{CALLER, Policy};
 
 const TITLE: &str = "Ganesha's server CPU for each operation, divided by Tabard's (more is better)";
+
+/// Far more than any workload makes.
+const MAX_FILES: u32 = 200_000;
 
 /// A title, connections, and calls in flight on each.
 const SHAPES: [(&str, &str, &str); 2] =
@@ -52,7 +54,13 @@ const fn row(label: &'static str, export: Export, targets: Option<[f64; 2]>) -> 
 const WORKLOADS: [Workload; 9] = [
     v3("getattr", &[row("GETATTR", Export::Sync, Some([5.0, 1.7]))]),
     v3("lookup", &[row("LOOKUP", Export::Sync, Some([5.0, 1.7]))]),
-    v3("mix", &[row("NFSSTONE mix", Export::Sync, Some([3.0, 1.5]))]),
+    v3(
+        "mix",
+        &[
+            row("NFSSTONE mix", Export::Sync, Some([3.0, 1.5])),
+            row("NFSSTONE mix, async", Export::Async, None),
+        ],
+    ),
     v3("read4k", &[row("READ, 4 KiB", Export::Sync, Some([3.0, 1.5]))]),
     v3(
         "create",
@@ -88,8 +96,8 @@ struct Sample {
 }
 
 pub(super) fn measure(run: &Run) -> Results {
-    let folders = [(); 3].map(|()| rig::folder());
-    let [synced, unsynced, theirs] = folders.each_ref().map(|folder| folder.path());
+    let disks = [(); 3].map(|()| Disk::with_room_for(MAX_FILES));
+    let [synced, unsynced, theirs] = disks.each_ref().map(|disk| &*disk.root);
     let servers = [(synced, "sync"), (unsynced, "async")].map(|(folder, options)| {
         let server = Policy::USUAL.launch(&run.binary, folder, options).start();
         Policy::USUAL.mount(&server, folder);
@@ -140,18 +148,8 @@ pub(super) fn measure(run: &Run) -> Results {
         text += &format!("\n{table}");
         panels.push(Panel { title, bars });
     }
-    let (version, file_system) = (Ganesha::version(), file_system_of(theirs));
-    text += &format!("\nNFS-Ganesha is version {version}, and the files are on {file_system}.\n");
+    text += &format!("\nNFS-Ganesha is version {}.\n", Ganesha::version());
     Results { text, chart: Some(chart::draw(TITLE, &panels)) }
-}
-
-/// A journal changes what a sync costs.
-fn file_system_of(folder: &Path) -> String {
-    shell(&format!(
-        r#"read -r kind device < <(df --output=fstype,source {folder:?} | tail -n 1)
-        journal=/sys/fs/ext4/$(basename "$(realpath -m "$device")")/journal_task
-        if grep -qs none "$journal"; then echo "$kind without a journal"; else echo "$kind"; fi"#
-    ))
 }
 
 /// Each contender's samples. They take it in turns to go first.
