@@ -43,6 +43,8 @@ pub struct Limits {
     pub workers: usize,
     pub workers_per_address: usize,
     pub workers_per_connection: usize,
+    /// Replies that may wait with a file's pages in them, at two descriptors each. Others are copied.
+    pub pipes: usize,
     /// Workers that may look for work at once. Blocked ones do not count.
     pub parallel: usize,
     /// A call that runs this long is treated as blocked. A turn ends after half as long.
@@ -68,6 +70,7 @@ impl Default for Limits {
             workers: 128,
             workers_per_address: 32,
             workers_per_connection: 16,
+            pipes: 16,
             parallel: thread::available_parallelism().map_or(1, NonZero::get).max(2),
             stall: Duration::from_millis(3),
             deadline: Duration::from_secs(120),

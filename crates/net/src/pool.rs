@@ -17,7 +17,6 @@ thread_local! {
     static AT_HAND: Cell<Option<Vec<u8>>> = const { Cell::new(None) };
 }
 
-#[derive(Default)]
 pub(crate) struct Pool {
     inputs: Mutex<Vec<Arc<Vec<u8>>>>,
     replies: Mutex<Vec<Vec<u8>>>,
@@ -25,6 +24,10 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
+    pub(crate) fn new(pipes: usize) -> Self {
+        Self { inputs: Mutex::default(), replies: Mutex::default(), pipes: Pipes::new(pipes) }
+    }
+
     /// An unshared buffer whose length is [`BUFFER`], with any contents.
     pub(crate) fn input(&self) -> Arc<Vec<u8>> {
         let spare = self.inputs.lock().pop();

@@ -128,11 +128,11 @@ impl Server {
             halted: false,
         };
         let shared = Arc::new(Shared {
+            pool: Pool::new(limits.pipes),
             limits,
             epoll,
             interrupt,
             listeners: RwLock::new(listeners),
-            pool: Pool::default(),
             state: Mutex::new(state),
             alarm: Condvar::new(),
             tick: AtomicU64::new(0),

@@ -14,13 +14,11 @@ use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice
 
 /// The most that a process without privileges may ask for, by default.
 const PIPE_BYTES: usize = 1 << 20;
-/// Each takes two descriptors. While all are in use, replies are copied.
-const MAX_PIPES: usize = 16;
 /// The most that a reply may hold before its pages, so that the two fit what a turn sets aside.
 const MAX_LEAD: usize = 16 << 10;
 
-#[derive(Default)]
 pub(crate) struct Pipes {
+    limit: usize,
     empty: Mutex<Vec<Pipe>>,
     /// Every pipe holds a clone.
     census: Arc<()>,
@@ -41,9 +39,13 @@ pub struct Splice<'a> {
 }
 
 impl Pipes {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self { limit, empty: Mutex::default(), census: Arc::default() }
+    }
+
     fn lend(&self) -> Option<Pipe> {
         let mut empty = self.empty.lock();
-        if !empty.is_empty() || Arc::strong_count(&self.census) > MAX_PIPES {
+        if !empty.is_empty() || Arc::strong_count(&self.census) > self.limit {
             return empty.pop();
         }
         let (outlet, inlet) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).ok()?;
@@ -71,7 +73,8 @@ impl Pipe {
     pub(crate) fn send(&mut self, socket: &TcpStream) -> Result<usize, Errno> {
         let sent = splice(&self.outlet, None, socket, None, self.len, SpliceFlags::NONBLOCK)?;
         self.len -= sent;
-        Ok(sent)
+        // The kernel sends nothing, for ever, from a page that has been truncated and invalidated.
+        if sent == 0 { Err(Errno::NODATA) } else { Ok(sent) }
     }
 
     fn fill(&mut self, file: BorrowedFd, mut offset: u64, count: usize) -> bool {
@@ -92,7 +95,7 @@ impl<'a> Splice<'a> {
     }
 
     /// Puts the start of a range of `file` at position `at` of the reply, and returns how many bytes
-    /// that is: a multiple of eight, or none. A write to the file shows in them until they are sent.
+    /// that is: a multiple of eight, or none. A change to the file shows in them until they are sent.
     pub fn insert(&self, at: usize, file: BorrowedFd, offset: u64, count: usize) -> usize {
         let mut pages = self.pages.borrow_mut();
         let may_take = pages.is_none() && at <= MAX_LEAD;

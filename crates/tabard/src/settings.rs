@@ -43,6 +43,7 @@ pub(crate) struct Limits {
     pub connections_per_address: Option<usize>,
     pub buffered_bytes: Option<usize>,
     pub workers: Option<usize>,
+    pub spliced_replies: Option<usize>,
 }
 
 impl Default for Settings {

@@ -11,10 +11,12 @@ pub struct Name<'a>(&'a [u8]);
 impl<'a> Name<'a> {
     pub const MAX_LEN: usize = 255;
 
+    #[inline]
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         if bytes.len() > Self::MAX_LEN {
             Err(Error::NameTooLong)
-        } else if matches!(bytes, b"" | b"." | b"..") || bytes.iter().any(|b| b"/\0".contains(b)) {
+        } else if matches!(bytes, b"" | b"." | b"..") || bytes.iter().any(|b| matches!(b, b'/' | 0))
+        {
             Err(Error::Invalid)
         } else {
             Ok(Self(bytes))

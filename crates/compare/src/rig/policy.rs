@@ -54,6 +54,8 @@ pub(crate) enum Policy {
     Mapping(u32),
     Cloaking(u32),
     Both(u32),
+    /// Both, and one rule elsewhere that hides every mode. No file can then be passed by its mode.
+    Strict(u32),
 }
 
 impl Policy {
@@ -63,7 +65,7 @@ impl Policy {
     /// The id that makes a client the [`CALLER`].
     pub(crate) fn caller(self) -> u32 {
         match self {
-            Self::Mapping(_) | Self::Both(_) => CALLER.on_client(),
+            Self::Mapping(_) | Self::Both(_) | Self::Strict(_) => CALLER.on_client(),
             Self::Plain | Self::Unused(_) | Self::Cloaking(_) => CALLER.on_server(),
         }
     }
@@ -81,6 +83,9 @@ impl Policy {
             Self::Mapping(count) => format!(",{}", map(count)),
             Self::Cloaking(count) => format!(",{}", cloak(count)),
             Self::Both(count) => format!(",{},{}", map(count), cloak(count)),
+            Self::Strict(count) => {
+                format!(",{},{}\n uid +000 {FIRST_UNUSED}", map(count), cloak(count))
+            }
         };
         format!("{} *(rw,insecure,{options}{rules})\n", folder.display())
     }
@@ -101,7 +106,7 @@ impl Policy {
 
         make_file(&secret, b"", User::owner(1).on_server(), 0o600);
         let hidden = client.nfs.lookup(&client.root, "secret") == Err(Error::NoEnt);
-        assert_eq!(hidden, matches!(self, Self::Cloaking(_) | Self::Both(_)));
+        assert_eq!(hidden, matches!(self, Self::Cloaking(_) | Self::Both(_) | Self::Strict(_)));
 
         [mine, secret].iter().try_for_each(fs::remove_file).expect("removing a file");
         client

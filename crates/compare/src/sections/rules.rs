@@ -31,6 +31,7 @@ pub(super) fn measure(run: &Run) -> String {
             ("Mapping", rules, Policy::Mapping(rules)),
             ("Cloaking", rules, Policy::Cloaking(rules)),
             ("Both", rules, Policy::Both(rules)),
+            ("Both, strict", rules, Policy::Strict(rules)),
         ]);
     }
     for (name, rules, policy) in setups {

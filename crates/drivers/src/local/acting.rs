@@ -17,7 +17,7 @@ pub(super) fn as_server() -> Result<()> {
 }
 
 /// Returns whether the kernel now takes this thread for the caller.
-fn impersonate(caller: &Caller) -> Result<bool> {
+pub(super) fn impersonate(caller: &Caller) -> Result<bool> {
     if !server().can_switch {
         return Ok(caller.uid == server().uid);
     }

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::OnceLock;
 
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 use vfs::{Name, Result};
@@ -25,6 +25,13 @@ pub(super) fn reopen(file: impl AsFd, access: OFlags) -> Result<OwnedFd> {
     // NONBLOCK turns the wait for a local program's lease into an error that means "try again".
     let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(folder()?, DecInt::from_fd(file), flags, Mode::empty())?)
+}
+
+/// Follows no link, and fails at a mount point without touching what is mounted there.
+pub(super) fn open_within_mount(dir: impl AsFd, name: &[u8]) -> Result<OwnedFd> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let within = ResolveFlags::BENEATH | ResolveFlags::NO_XDEV;
+    Ok(rustix::fs::openat2(dir, name, flags, Mode::empty(), within)?)
 }
 
 pub(super) fn set_mode(file: impl AsFd, mode: u32) -> Result<()> {

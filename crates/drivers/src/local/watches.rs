@@ -16,7 +16,6 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::ioctl_fionread;
-use vfs::Name;
 
 use super::descriptor;
 use super::freshness::{Clock, Latest, Moment};
@@ -84,17 +83,11 @@ impl Watch {
 }
 
 impl Watches {
-    /// Watches `name` in `dir`, or else `dir`. The thread must be allowed to read that. What it
-    /// is to vouch for must be looked at afterwards.
-    pub(super) fn add(&self, dir: &OwnedFd, name: Option<Name>, of: Interest) -> Option<Watch> {
-        let inotify = self.inotify()?;
-        let mut path = descriptor::path_to(dir).into_bytes();
-        let mut flags = of.events() | WatchFlags::ONESHOT | WatchFlags::MASK_ADD;
-        if let Some(name) = name {
-            path.push(b'/');
-            path.extend(name.as_bytes());
-            flags |= WatchFlags::DONT_FOLLOW;
-        }
+    /// The thread must be allowed to read the file. What the watch is to vouch for must be looked at
+    /// afterwards. It takes a descriptor, since following a name could wait for a disk.
+    pub(super) fn add(&self, file: &OwnedFd, of: Interest) -> Option<Watch> {
+        let (inotify, path) = (self.inotify()?, descriptor::path_to(file));
+        let flags = of.events() | WatchFlags::ONESHOT | WatchFlags::MASK_ADD;
         // Locked throughout, so that no event is read before its watch is known.
         let mut table = inotify.table.lock();
         if table.len() >= inotify.budget {

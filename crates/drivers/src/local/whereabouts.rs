@@ -7,7 +7,6 @@
 use std::os::fd::OwnedFd;
 
 use parking_lot::Mutex;
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use vfs::Result;
 
 use super::freshness::Moment;
@@ -113,10 +112,8 @@ impl Tree {
         let (mut way, mut reached) = (Vec::new(), None::<OwnedFd>);
         for name in names {
             let dir = reached.as_ref().unwrap_or(&root.fd);
-            way.push(self.host.watches.add(dir, None, Interest::Departures)?);
-            let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            let within = ResolveFlags::BENEATH | ResolveFlags::NO_XDEV;
-            reached = Some(openat2(dir, name, flags, Mode::empty(), within).ok()?);
+            way.push(self.host.watches.add(dir, Interest::Departures)?);
+            reached = Some(descriptor::open_within_mount(dir, name).ok()?);
         }
         file.is(&Stat::of(reached?).ok()?).then_some(way)
     }

@@ -7,8 +7,10 @@
 //! | up to 48 | the node's id |
 //! | 10 | a MAC of the above, under the export's key |
 
+use std::cell::RefCell;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use vfs::NodeId;
 
@@ -19,6 +21,17 @@ const TAG_LEN: usize = 5;
 const MAC_LEN: usize = 10;
 
 pub(super) type Tag = [u8; TAG_LEN];
+type Mac = [u8; MAC_LEN];
+
+const MACS_KEPT: u64 = 2048;
+
+/// A signer's serial number, and the two halves of an id.
+type Signed = (u64, (u64, u64));
+
+thread_local! {
+    /// By file number. Computing MACs would be a third of the work of a cached listing.
+    static MACS: RefCell<Vec<(Signed, Mac)>> = RefCell::new((0..MACS_KEPT).map(|_| Default::default()).collect());
+}
 
 /// The server's secret. Every handle dies with it.
 #[derive(Clone)]
@@ -55,6 +68,8 @@ impl Handle {
 pub(super) struct Signer {
     pub tag: Tag,
     key: [u8; 32],
+    /// Never zero, and never reused.
+    serial: u64,
 }
 
 impl Signer {
@@ -63,19 +78,29 @@ impl Signer {
             .update(b"handles\0")
             .update(export.as_os_str().as_bytes())
             .finalize_xof();
-        let mut signer = Self { tag: [0; _], key: [0; _] };
+        static SERIALS: AtomicU64 = AtomicU64::new(1);
+        let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
+        let mut signer = Self { tag: [0; _], key: [0; _], serial };
         derived.fill(&mut signer.key);
         derived.fill(&mut signer.tag);
         signer
     }
 
+    #[inline]
     pub(super) fn sign(&self, id: &NodeId) -> Handle {
         let mut handle = Handle { len: 0, bytes: [0; _] };
         handle.push(&[VERSION]);
         handle.push(&self.tag);
         handle.push(id.as_bytes());
-        let mac = blake3::keyed_hash(&self.key, handle.as_bytes());
-        handle.push(&mac.as_bytes()[..MAC_LEN]);
+        let compute = || {
+            let hash = blake3::keyed_hash(&self.key, handle.as_bytes());
+            std::array::from_fn(|index| hash.as_bytes()[index])
+        };
+        let mac: Mac = match id.to_pair() {
+            Some(pair) => remembered((self.serial, pair), compute),
+            None => compute(),
+        };
+        handle.push(&mac);
         handle
     }
 
@@ -86,6 +111,16 @@ impl Signer {
         given[..MAC_LEN].copy_from_slice(handle.mac);
         (expected == given).then_some(handle.id)
     }
+}
+
+fn remembered(signed @ (_, (number, _)): Signed, compute: impl FnOnce() -> Mac) -> Mac {
+    MACS.with_borrow_mut(|macs| {
+        let slot = &mut macs[usize::try_from(number % MACS_KEPT).unwrap_or_default()];
+        if slot.0 != signed {
+            *slot = (signed, compute());
+        }
+        slot.1
+    })
 }
 
 pub(super) struct Unverified<'a> {
@@ -124,6 +159,17 @@ mod tests {
         let handle = signer(7, "/home").sign(&NodeId::from_pair(2, 3));
         let hex: String = handle.as_bytes().iter().map(|byte| format!("{byte:02x}")).collect();
         assert_eq!(hex, "016a0bdf1937000000000000000200000000000000038c84a4c9b3aabc90776e");
+    }
+
+    #[test]
+    fn a_remembered_mac_serves_only_its_own_export_and_file() {
+        let ids = [(0, 0), (0, 1), (MACS_KEPT, 0)].map(|(a, b)| NodeId::from_pair(a, b));
+        let signers = [signer(7, "/home"), signer(8, "/home")];
+        for id in ids.iter().chain(&ids) {
+            for signer in signers.iter().flat_map(|signer| [signer; 2]) {
+                assert_eq!(opens(signer, signer.sign(id).as_bytes()), Some(*id));
+            }
+        }
     }
 
     #[test]

@@ -81,7 +81,7 @@ pub(crate) struct Entry<'a> {
     pub name: &'a [u8],
     pub file_id: u64,
     pub cookie: u64,
-    details: Option<(NodeId, Attrs)>,
+    details: Option<(&'a NodeId, &'a Attrs)>,
 }
 
 /// Like [`vfs::Fs::list`], but with `.` and `..`.
@@ -111,7 +111,7 @@ pub(crate) fn each_entry(
             name: entry.name.as_bytes(),
             file_id: entry.file_id,
             cookie: cookies::outward(entry.cookie),
-            details: entry.id.zip(entry.attrs),
+            details: entry.id.as_ref().zip(entry.attrs.as_ref()),
         })
     })?)
 }
@@ -138,10 +138,10 @@ impl Page<'_, '_> {
         self.out.opaque(name);
         self.out.u64(cookie);
         if self.plus {
-            let attrs = details.map(|(id, attrs)| self.call.mentioned(export, &id, &attrs));
+            let attrs = details.map(|(id, attrs)| self.call.mentioned(export, id, attrs));
             wire::put_optional_attrs(self.out, attrs.as_ref());
             self.out.bool(details.is_some());
-            if let Some((id, _)) = &details {
+            if let Some((id, _)) = details {
                 self.out.opaque(export.handle(id).as_bytes());
             }
         }

@@ -21,6 +21,7 @@ pub(super) fn limits(asked: &settings::Limits) -> (net::Limits, usize) {
             .unwrap_or(usual.connections_per_address),
         buffered_bytes: asked.buffered_bytes.unwrap_or(usual.buffered_bytes),
         workers: asked.workers.unwrap_or(usual.workers),
+        pipes: asked.spliced_replies.unwrap_or(usual.pipes).min(open_files / 32),
         ..usual
     };
     (limits, (open_files / 8 * 3).min(MAX_CACHED_DESCRIPTORS))

@@ -5,10 +5,14 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use testkit::client::nfs3::{Attrs, Error, Handle, Nfs3, SetAttrs};
-use testkit::{Signal, isolated, wait_for};
+use testkit::client::nfs4::attrs::{Attrs as Attributes, MODE, SIZE};
+use testkit::client::nfs4::{ANONYMOUS, Nfs4, Ops, op};
+use testkit::client::rpc::{Auth, Client, Route};
+use testkit::client::xdr::Reader;
+use testkit::{Server, Signal, isolated, wait_for};
 
 use crate::samples::START;
-use crate::site::{Host, Shorthand, Site, Tree, USER, pages, patiently};
+use crate::site::{Host, Shorthand, Site, TABARD, Tree, USER, pages, patiently};
 
 type Listing = BTreeMap<String, (Option<Handle>, Option<Attrs>)>;
 
@@ -22,12 +26,17 @@ fn listing(nfs: &Nfs3, dir: &Handle) -> Listing {
     entries.map(|entry| (entry.name, (entry.handle, entry.attrs))).collect()
 }
 
-/// Whether the server has asked the kernel to watch that file.
+/// The kernel's line about each of the server's watches.
+fn watches(site: &Site) -> Vec<String> {
+    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", site.server.pid())).unwrap();
+    let text: String =
+        descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok()).collect();
+    text.lines().filter(|line| line.starts_with("inotify")).map(Into::into).collect()
+}
+
 fn is_watched(site: &Site, path: &str) -> bool {
     let mark = format!(" ino:{:x} ", site.tree.stat(path).ino());
-    let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", site.server.pid())).unwrap();
-    let mut texts = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
-    texts.any(|text| text.lines().any(|line| line.starts_with("inotify") && line.contains(&mark)))
+    watches(site).iter().any(|line| line.contains(&mark))
 }
 
 /// Lists `dir` until all of it comes from the cache.
@@ -163,12 +172,77 @@ fn more_changes_than_the_kernel_will_queue_are_not_lost() {
     };
     wait_for("the files to be watched", || {
         assert_eq!(modes(), vec![0o644; files]);
-        is_watched(&site, "dir/1").then_some(())
+        (watches(&site).len() >= files).then_some(())
     });
     site.server.signal(Signal::STOP);
     site.tree.sh("cd dir; ls | xargs chmod 600");
     site.server.signal(Signal::CONT);
     assert_eq!(modes(), vec![0o600; files]);
+}
+
+#[test]
+fn a_cached_listing_shows_a_change_on_version_4_too() {
+    let site = Site::new("ro", FOLDER);
+    let (v3, v4) = (site.client(USER), version_4(&site));
+    warm(&site, &v3, &v3.walk(&site.root, "dir").unwrap());
+    site.tree.sh("chmod 600 ../other/twin");
+    let listed = v4.list(&v4.mount(site.tree.path("dir")).unwrap(), &[MODE]).unwrap();
+    let twin = listed.iter().find(|entry| entry.name == "twin").unwrap();
+    assert_eq!(twin.attrs.get(MODE, Reader::u32), 0o600);
+}
+
+#[test]
+fn listings_are_true_with_few_watches_or_none() {
+    isolated(|| {
+        for limit in ["4200", "8", "unreadable"] {
+            let tree = Tree::new(&format!(
+                "{FOLDER}; echo {limit} > ../limit
+                mount --bind ../limit /proc/sys/fs/inotify/max_user_watches"
+            ));
+            let site = Site::of_user(Host::Root, tree);
+            let nfs = site.client(USER);
+            let dir = nfs.walk(&site.root, "dir").unwrap();
+            for mode in 600..605 {
+                site.tree.sh(&format!("chmod {mode} dir/more-*"));
+                assert_true_to_disk(&site, &nfs, &dir, limit);
+            }
+            assert!(watches(&site).len() <= limit.parse().unwrap_or(0) / 4);
+            site.tree.sh("umount -l /proc/sys/fs/inotify/max_user_watches");
+        }
+    });
+}
+
+#[test]
+fn a_directory_that_only_its_owner_can_read_is_listed_again_and_again() {
+    let tree = Tree::new(&format!(
+        "{FOLDER}; chown -R {USER} dir; chmod 700 dir
+        echo '#!/bin/sh\nexec setpriv --bounding-set=-dac_override,-dac_read_search {TABARD} \"$@\"' > ../server
+        chmod +x ../server"
+    ));
+    let site =
+        Site::start(Server::launch(tree.path("../server")).exports(tree.exports("ro")), tree);
+    let nfs = site.client(USER);
+    let dir = nfs.walk(&site.root, "dir").unwrap();
+    (0..4).for_each(|_| drop(assert_true_to_disk(&site, &nfs, &dir, "nothing")));
+}
+
+#[test]
+fn operations_that_arrive_together_see_each_others_changes() {
+    let site = Site::of_user(Host::Root, Tree::new(FOLDER));
+    let nfs = version_4(&site);
+    let file = nfs.mount(site.tree.path("dir/file")).unwrap();
+    let write = Ops::on(&file).then(op::WRITE, &[&ANONYMOUS, &99u64, &0u32, &&b"x"[..]]);
+    let mut results = nfs.send(&write.put(&file).then(op::GETATTR, &[&&[1u32 << SIZE][..]]));
+    results.take(op::PUTFH).unwrap();
+    let _written = [(); 4].map({
+        let reply = results.take(op::WRITE).unwrap();
+        move |()| reply.u32()
+    });
+    assert_eq!(results.last(Attributes::decode).unwrap().get(SIZE, Reader::u64), 100);
+}
+
+fn version_4(site: &Site) -> Nfs4 {
+    Nfs4::new(Client::new(Route::to(site.server.address()), Auth::sys(USER, USER, &[])), 2)
 }
 
 /// A site whose `a/b/file` has been used until the server watches the way to it.

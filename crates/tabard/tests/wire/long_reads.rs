@@ -1,12 +1,14 @@
 //! Long reads, whose data goes to the socket by reference.
 
 use std::fs;
+use std::io::Read;
+use std::path::Path;
 
 use testkit::client::nfs4::{ANONYMOUS, Handle, Nfs4, Ops, Status, op};
 use testkit::client::rpc::{Auth, Call, Client, Route};
 use testkit::client::xdr::Reader;
 
-use crate::site::{Site, USER};
+use crate::site::{Host, Site, Tree, USER};
 use crate::strace::Strace;
 
 const MIB: u32 = 1 << 20;
@@ -88,4 +90,24 @@ fn a_retry_is_never_answered_with_a_reply_that_lacks_its_data() {
     nfs.read(&file, 0, MIB).unwrap();
     let mut reply = Route::to(site.server.address()).connect().call(&nfs.rpc.last_call()).unwrap();
     assert_eq!(Status(reply.u32()), Status::RETRY_UNCACHED_REP);
+}
+
+#[test]
+fn without_splicing_a_reply_keeps_what_was_read() {
+    let tree = Tree::new(&format!(
+        "head -c {MIB} /dev/urandom > file; printf '[limits]\\nspliced_replies = 0' > ../config"
+    ));
+    let launch = Host::Root.launch().args([Path::new("--config"), &tree.path("../config")]);
+    let site = Site::start(launch.exports(tree.exports("ro")), tree);
+    let nfs = site.client(USER);
+    let (contents, _) = nfs.read(&nfs.walk(&site.root, "file").unwrap(), 0, MIB).unwrap();
+    let mut connection = Route::to(site.server.address()).connect();
+    connection.send(&nfs.rpc.last_call().record());
+    let mut stream = connection.into_stream();
+    let mut mark = [0; 4];
+    stream.read_exact(&mut mark).unwrap();
+    site.tree.sh("dd if=/dev/zero of=file bs=1M count=1 conv=notrunc status=none");
+    let mut reply = vec![0; (u32::from_be_bytes(mark) & !(1 << 31)) as usize];
+    stream.read_exact(&mut reply).unwrap();
+    assert!(reply.ends_with(&contents));
 }

@@ -4,16 +4,17 @@
 //! link elsewhere, so each entry's attributes have a watch of their own.
 
 use std::ops::ControlFlow;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Instant;
 
-use vfs::{Attrs, Cookie, Detail, Listed, Name, Result};
+use vfs::{Attrs, Cookie, Detail, Listed, Name, Result, Rights};
 
 use super::pages::{Entry, Known, Page, PageKey, Standing};
 use super::{Listing, bare, each_entry};
-use crate::local::acting;
 use crate::local::stat::Stat;
 use crate::local::watches::Interest;
+use crate::local::{acting, descriptor};
 
 /// A page ends where its first reader stopped, or after this many entries.
 const MAX_PAGE_ENTRIES: usize = 1024;
@@ -51,6 +52,10 @@ impl Listing<'_> {
             return Ok(None);
         }
         if page.has_old_times() || page.needs_mending() {
+            if !self.act_as_watcher()? {
+                host.pages.discard(key);
+                return Ok(None);
+            }
             page = Arc::new(self.renewed(&page)?);
             host.pages.keep(key, Arc::clone(&page));
         }
@@ -65,12 +70,11 @@ impl Listing<'_> {
     /// `None` if the page cannot be watched.
     fn offer_and_keep(&mut self, key @ (.., after): PageKey) -> Result<Option<Next>> {
         let host = &*self.tree.host;
-        if !host.watches.has_room_for(MAX_PAGE_ENTRIES) {
+        if !host.watches.has_room_for(MAX_PAGE_ENTRIES) || !self.act_as_watcher()? {
             return Ok(None);
         }
-        acting::as_server()?;
         host.watches.catch_up();
-        let watched = host.watches.add(&self.dir.fd, None, Interest::Names);
+        let watched = host.watches.add(&self.dir.fd, Interest::Names);
         let Some((names, mounts)) = watched.zip(host.watches.mounts()) else { return Ok(None) };
         let (mut entries, read_at, mut is_declined) = (Vec::new(), Instant::now(), false);
         let is_last = each_entry(&self.open_at(Cookie(after))?, |name, raw| {
@@ -83,6 +87,18 @@ impl Listing<'_> {
         let page = Arc::new(Page { entries, is_last, names, mounts, read_at, made_at: read_at });
         host.pages.keep(key, Arc::clone(&page));
         Ok(Some(if is_declined { Next::Stop { at_end: false } } else { follow(&page) }))
+    }
+
+    /// Only the server can watch files that the caller may not read. Where the server could not
+    /// list the directory, the thread goes on as the caller, and this returns false.
+    fn act_as_watcher(&self) -> Result<bool> {
+        acting::as_server()?;
+        let to_list = (Rights::READ | Rights::EXECUTE).bits();
+        let can_list = sys::file::check_access(self.dir.fd.as_fd(), to_list).is_ok();
+        if !can_list {
+            acting::impersonate(self.caller)?;
+        }
+        Ok(can_list)
     }
 
     fn offer_entry(&mut self, entry: &Entry) -> Result<ControlFlow<()>> {
@@ -98,8 +114,8 @@ impl Listing<'_> {
 
     fn learn(&self, bare: Listed) -> Entry {
         let know = || {
-            let watches = &self.tree.host.watches;
-            let watch = watches.add(&self.dir.fd, Some(bare.name), Interest::Attributes)?;
+            let file = descriptor::open_within_mount(&self.dir.fd, bare.name.as_bytes()).ok()?;
+            let watch = self.tree.host.watches.add(&file, Interest::Attributes)?;
             let listed = self.describe(bare, Detail::AttributesAndIds).ok()?;
             // The top of a subvolume is described anew each time, like a mount point.
             let attrs = listed.attrs.filter(|attrs| attrs.file_id == bare.file_id)?;
@@ -111,7 +127,6 @@ impl Listing<'_> {
 
     /// The same names, with fired watches replaced, and all attributes read again if they are old.
     fn renewed(&self, page: &Page) -> Result<Page> {
-        acting::as_server()?;
         let (made_at, is_old) = (Instant::now(), page.has_old_times());
         let carried_over = |entry: &Entry| {
             let mut entry = Some(entry).filter(|entry| !entry.has_fired())?.clone();

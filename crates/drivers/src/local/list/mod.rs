@@ -22,6 +22,7 @@ const BUFFER_BYTES: usize = 16 * 1024;
 /// One call's way through a directory.
 struct Listing<'a> {
     tree: &'a Tree,
+    caller: &'a Caller<'a>,
     dir: &'a Pinned,
     detail: Detail,
     sink: ListSink<'a>,
@@ -37,7 +38,7 @@ pub(super) fn list(
 ) -> Result<bool> {
     let dir: &Pinned = node.pin()?;
     acting::check(caller, node, dir, Rights::READ)?;
-    let mut listing = Listing { tree, dir, detail, sink };
+    let mut listing = Listing { tree, caller, dir, detail, sink };
     match acting::check(caller, node, dir, Rights::EXECUTE) {
         // Layers need the attributes all the same, to tell which names the caller may see.
         Err(Error::Denied) => {
