@@ -146,7 +146,11 @@ impl IdMap {
                 (Why::Passed, _) if self.ranges.is_empty() => f.write_str("there is no range_map"),
                 (Why::Passed, _) => f.write_str("no rule lists it, and unlisted ids pass"),
                 (Why::Unlisted, _) => f.write_str("no rule lists it"),
-                (Why::TargetOf(rule), _) => write!(f, "it is a target of rule `{rule}`"),
+                (Why::Target, _) => self
+                    .ranges
+                    .reaching(kind, id)
+                    .into_iter()
+                    .try_for_each(|rule| write!(f, "it is a target of rule `{rule}`")),
                 (Why::NoId, _) => f.write_str("it is no valid id"),
                 (Why::AllSquash, _) => f.write_str("all_squash"),
             }
@@ -179,8 +183,8 @@ impl IdMap {
             None if !self.passes_unlisted() => (None, Why::Unlisted),
             _ if self.all_squash => (None, Why::AllSquash),
             None if id == u32::MAX => (None, Why::NoId),
-            None => match self.ranges.reaching(kind, id) {
-                Some(rule) => (None, Why::TargetOf(rule)),
+            None => match self.ranges.outward(kind, id) {
+                Some(_) => (None, Why::Target),
                 None => (Some(id), Why::Passed),
             },
             Some(rule) => match rule.target {
@@ -214,7 +218,7 @@ enum Why<'a> {
     /// No rule lists the id, and such ids do not pass.
     Unlisted,
     /// The id would have passed into the files of a mapped user.
-    TargetOf(&'a MapRule),
+    Target,
     NoId,
     AllSquash,
 }

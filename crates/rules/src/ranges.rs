@@ -63,8 +63,7 @@ impl fmt::Display for MapRule {
 pub struct Ranges {
     rules: Vec<MapRule>,
     by_client_id: PerKind<Segments<usize>>,
-    by_server_id: PerKind<Segments<usize>>,
-    outward: PerKind<Segments<Outward>>,
+    by_server_id: PerKind<Segments<Outward>>,
     has_targets: bool,
 }
 
@@ -82,8 +81,7 @@ impl Ranges {
         check_disjoint(&rules)?;
         Ok(Self {
             by_client_id: index(&rules, |rule| Some(rule.client_ids()), |index| index),
-            by_server_id: index(&rules, MapRule::server_ids, |index| index),
-            outward: index(&rules, MapRule::server_ids, |index| match rules[index] {
+            by_server_id: index(&rules, MapRule::server_ids, |index| match rules[index] {
                 MapRule { low, target: Target::Map(first), .. } => {
                     Outward::Add(low.wrapping_sub(first))
                 }
@@ -114,18 +112,20 @@ impl Ranges {
         self.by_client_id.of(kind).get(id).map(|index| &self.rules[index])
     }
 
-    /// The first rule whose target range holds `id`.
+    /// The first rule whose target range holds `id`. Takes linear time.
     pub(crate) fn reaching(&self, kind: IdKind, id: u32) -> Option<&MapRule> {
-        self.by_server_id.of(kind).get(id).map(|index| &self.rules[index])
+        self.rules
+            .iter()
+            .find(|rule| rule.kind == kind && rule.server_ids().is_some_and(|ids| ids.contains(id)))
     }
 
     /// What that rule makes of `id`.
     #[inline]
     pub(crate) fn outward(&self, kind: IdKind, id: u32) -> Option<Outward> {
-        self.outward.of(kind).get(id)
+        self.by_server_id.of(kind).get(id)
     }
 
-    /// The ids at which the answer of `listing` or of `reaching` changes.
+    /// The ids at which the answer of `listing` or of `outward` changes.
     pub(crate) fn boundaries(&self, kind: IdKind) -> impl Iterator<Item = u32> {
         self.by_client_id.of(kind).starts().chain(self.by_server_id.of(kind).starts())
     }
