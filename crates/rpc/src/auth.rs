@@ -12,11 +12,32 @@ const MAX_MACHINE_NAME: usize = 255;
 /// The most supplementary groups that AUTH_SYS can carry.
 const MAX_GROUPS: usize = 16;
 
-/// Who the caller claims to be.
+/// Who the caller claims, or has proved, to be.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub enum Auth {
+pub enum Auth<'a> {
     None,
     Sys(AuthSys),
+    Gss {
+        /// `name@REALM` as Kerberos writes it: a `/` or `@` within a part has a backslash before it.
+        principal: &'a str,
+        protection: Protection,
+    },
+}
+
+/// What RPCSEC_GSS does for arguments and results, from least to most: krb5, krb5i and krb5p.
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub enum Protection {
+    None = 1,
+    Integrity = 2,
+    Privacy = 3,
+}
+
+/// Tells credentials apart after their call has ended.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub(crate) enum Fingerprint {
+    None,
+    Sys(AuthSys),
+    Gss(blake3::Hash, Protection),
 }
 
 /// The ids in AUTH_SYS credentials. The stamp and machine name prove nothing, and are dropped.
@@ -28,7 +49,17 @@ pub struct AuthSys {
     group_count: u32,
 }
 
-impl Auth {
+impl Auth<'_> {
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        match *self {
+            Self::None => Fingerprint::None,
+            Self::Sys(sys) => Fingerprint::Sys(sys),
+            Self::Gss { principal, protection } => {
+                Fingerprint::Gss(blake3::hash(principal.as_bytes()), protection)
+            }
+        }
+    }
+
     /// Reads a call's credentials and verifier.
     pub(crate) fn decode(call: &mut Decoder) -> Result<Self, AuthError> {
         let auth = Self::decode_credentials(call).map_err(|_| AuthError::BAD_CREDENTIALS)?;
@@ -46,11 +77,12 @@ impl Auth {
         }
     }
 
-    /// Writes a call's credentials and verifier.
+    /// Writes a call's credentials and verifier. Only a context can prove a principal, so here it
+    /// is nobody.
     pub(crate) fn encode(&self, out: &mut Encoder) {
         let mut body = Vec::new();
         match self {
-            Self::None => out.u32(AUTH_NONE),
+            Self::None | Self::Gss { .. } => out.u32(AUTH_NONE),
             Self::Sys(sys) => {
                 out.u32(AUTH_SYS);
                 sys.encode(&mut Encoder::new(&mut body));

@@ -12,7 +12,8 @@ use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 
-use crate::{Auth, Call};
+use crate::Call;
+use crate::auth::Fingerprint;
 
 /// The memory for one address's replies: about 6,000 of NFSv3's.
 const BYTES_PER_ADDRESS: usize = 4 << 20;
@@ -37,7 +38,7 @@ pub(crate) struct Key {
     program: u32,
     version: u32,
     procedure: u32,
-    auth: Auth,
+    auth: Fingerprint,
     args_len: usize,
     /// Need not resist attack: a caller who forces a collision confuses only their own calls.
     digest: u64,
@@ -95,7 +96,7 @@ impl<W> Duplicates<W> {
             program,
             version: call.version,
             procedure: call.procedure,
-            auth: call.auth,
+            auth: call.auth.fingerprint(),
             args_len: args.len(),
             digest: self.hasher.hash_one(&args[..args.len().min(DIGESTED)]),
         }
@@ -207,7 +208,7 @@ impl Client {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::AuthSys;
+    use crate::{Auth, AuthSys};
 
     type Cache = Duplicates<usize>;
 

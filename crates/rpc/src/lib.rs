@@ -10,7 +10,7 @@ mod program;
 pub mod udp;
 pub mod xdr;
 
-pub use auth::{Auth, AuthSys};
+pub use auth::{Auth, AuthSys, Protection};
 pub use dispatcher::Dispatcher;
 pub use message::{AuthError, Refusal};
 pub use program::{Call, Fault, Program, Udp};

@@ -12,7 +12,7 @@ pub struct Call<'a> {
     pub xid: u32,
     pub version: u32,
     pub procedure: u32,
-    pub auth: Auth,
+    pub auth: Auth<'a>,
     pub peer: SocketAddr,
     pub local: SocketAddr,
     /// `None` over UDP.

@@ -48,7 +48,7 @@ impl Program for Counter {
 
     fn call(&self, call: &Call, args: &mut Decoder, out: &mut Encoder) -> Result<(), Fault> {
         match (call.procedure, call.auth) {
-            (WHOAMI, Auth::None) => return Err(Fault::TooWeak),
+            (WHOAMI, Auth::None | Auth::Gss { .. }) => return Err(Fault::TooWeak),
             (WHOAMI, Auth::Sys(sys)) => {
                 [sys.uid, sys.gid].iter().chain(sys.groups()).for_each(|&id| out.u32(id));
             }
