@@ -12,6 +12,8 @@ use crate::limits::MAX_RECORD;
 use crate::output::Output;
 use crate::server::Shared;
 use crate::service::{HEADER, Service};
+use crate::stream::Stream;
+use crate::tls::Transport;
 use crate::turn::TurnId;
 
 /// Names a connection in epoll events and in the schedule. Never reused.
@@ -38,6 +40,16 @@ pub(crate) enum Broken {
     Displaced,
     #[error("the server is stopping")]
     Stopping,
+    #[error("other traffic came with the request for TLS")]
+    ClearText,
+    #[error("the TLS handshake failed")]
+    Handshake,
+    #[error("a TLS record is invalid")]
+    TlsRecord,
+    #[error("a TLS key cannot be used")]
+    TlsKey,
+    #[error("the client's certificate is trusted no longer")]
+    Distrusted,
 }
 
 /// Why [`Connection::send`] sent nothing.
@@ -53,7 +65,7 @@ pub enum SendError {
 
 /// A handle to a connection. Holding one does not keep the connection open.
 #[derive(Clone)]
-pub struct Connection(Arc<Inner>);
+pub struct Connection(Arc<Inner>, Option<Arc<Transport>>);
 
 impl PartialEq for Connection {
     fn eq(&self, other: &Self) -> bool {
@@ -72,6 +84,7 @@ struct Inner {
 /// What a connection has until it is closed.
 pub(crate) struct Open {
     pub(crate) socket: TcpStream,
+    pub(crate) stream: Stream,
     pub(crate) service: Arc<dyn Service>,
     pub(crate) input: Input,
     pub(crate) output: Output,
@@ -90,6 +103,7 @@ impl Open {
         let (input, output) = Default::default();
         Self {
             socket,
+            stream: Stream::Plain,
             service,
             input,
             output,
@@ -105,8 +119,7 @@ impl Open {
         let len = record.len().checked_sub(HEADER).filter(|&len| len <= MAX_RECORD);
         let len = len.and_then(|len| len.try_into().ok()).ok_or(Broken::LongRecord)?;
         record[..HEADER].copy_from_slice(&self.service.header(len));
-        self.output.push(record, &shared.pool);
-        Ok(())
+        self.stream.write(record, &mut self.output, &shared.pool)
     }
 
     /// Closing a socket with unread input resets it, which would discard replies on their way.
@@ -128,7 +141,22 @@ impl Connection {
         shared: Arc<Shared>,
         open: Open,
     ) -> Self {
-        Self(Arc::new(Inner { token, peer, local, shared, open: Mutex::new(Some(open)) }))
+        Self(Arc::new(Inner { token, peer, local, shared, open: Mutex::new(Some(open)) }), None)
+    }
+
+    /// The handle for a call that TLS protects.
+    pub(crate) fn over(&self, transport: Arc<Transport>) -> Self {
+        Self(Arc::clone(&self.0), Some(transport))
+    }
+
+    /// What protected the call that this handle came with. A later handshake does not change it.
+    pub fn transport(&self) -> &Transport {
+        self.1.as_deref().unwrap_or(&Transport::Plain)
+    }
+
+    /// Whether a call may end in [`Outcome::StartTls`](crate::Outcome::StartTls).
+    pub fn can_start_tls(&self) -> bool {
+        self.1.is_none() && self.shared().tls.is_some()
     }
 
     /// The client's address. An IPv4 address is never in its IPv6 form.
@@ -152,11 +180,14 @@ impl Connection {
         }
         let shared = self.shared();
         let mut guard = self.lock();
-        let open = guard.as_mut().ok_or(SendError::Closed)?;
+        let open = guard.as_mut().filter(|open| !open.stream.is_handshaking());
+        let open = open.ok_or(SendError::Closed)?;
         if !shared.state.lock().schedule.charge(self.token(), HEADER + record.len()) {
             return Err(SendError::Full);
         }
-        open.queue([&[0; HEADER], record].concat(), shared).map_err(|_| SendError::TooLong)?;
+        if let Err(why) = open.queue([&[0; HEADER], record].concat(), shared) {
+            self.close_locked(&mut guard, why);
+        }
         self.flush(&mut guard).map_err(|_| SendError::Closed)
     }
 
@@ -212,8 +243,11 @@ impl Connection {
         let Some(mut open) = guard.take() else { return };
         tracing::debug!("closing the connection from {}: {why}", self.peer());
         let shared = self.shared();
+        open.stream.finish(&mut open.output, &shared.pool);
+        // A TLS session can end before its socket does.
+        let is_drained = open.ended && open.stream.is_plain();
         // The replies to earlier calls are owed, but not worth waiting for.
-        if open.output.flush(&open.socket, &shared.pool).is_ok() && !open.ended {
+        if open.output.flush(&open.socket, &shared.pool).is_ok() && !is_drained {
             open.discard_unread();
         }
         let mut state = shared.state.lock();

@@ -51,6 +51,10 @@ impl Input {
         self.pending.len() >= self.scan.needed.max(self.scan.offset + HEADER)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
     /// Whether a record has been taken since this was last asked.
     pub(crate) fn take_progress(&mut self) -> bool {
         mem::take(&mut self.progressed)

@@ -20,6 +20,8 @@ mod roster;
 mod schedule;
 mod server;
 mod service;
+mod stream;
+mod tls;
 mod turn;
 mod watchdog;
 
@@ -28,3 +30,4 @@ pub use limits::{Limits, MAX_FRAGMENTS, MAX_RECORD};
 pub use listener::{is_reserved_port, listen};
 pub use server::{Server, Stats};
 pub use service::{Fragment, Outcome, Request, Service};
+pub use tls::{Certified, Tls, TlsError, Transport};

@@ -6,6 +6,7 @@ use std::{io, thread};
 
 use crate::account::Quota;
 use crate::service::HEADER;
+use crate::tls::MAX_SEALED;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -24,8 +25,9 @@ pub(crate) const BATCH: usize = 128 * KIB;
 /// The size of a pooled buffer, which takes any record with its headers.
 pub(crate) const BUFFER: usize = MAX_RECORD + (MAX_FRAGMENTS + 1) * HEADER + OVERSHOOT;
 /// What is set aside before a turn starts: a call, its reply, and the most that a hand-over leaves
-/// with the connection. Nothing that a turn does can then exceed a limit.
-pub(crate) const TURN: usize = 2 * BUFFER + READ_AHEAD + BATCH;
+/// with the connection. Nothing that a turn does can then exceed a limit, but for one buffer that
+/// TLS borrows while it seals or opens records.
+pub(crate) const TURN: usize = 2 * BUFFER + READ_AHEAD + BATCH + 2 * MAX_SEALED;
 
 /// The limits of one server. Whatever is set here, one address gets at most half of the workers
 /// and half of the bytes, and one connection no more than its address.
@@ -51,6 +53,8 @@ pub struct Limits {
     pub deadline: Duration,
     /// The same, while more than half of the bytes allowed to it or to everyone are held.
     pub crowded_deadline: Duration,
+    /// The time a client has for each of its steps in a TLS handshake: two, or at most three.
+    pub handshake_deadline: Duration,
     /// Spare workers and buffers are let go after this long without use.
     pub retire_after: Duration,
     /// How long stopping waits for running calls, and then again for clients to take replies.
@@ -72,6 +76,7 @@ impl Default for Limits {
             stall: Duration::from_millis(4),
             deadline: Duration::from_secs(120),
             crowded_deadline: Duration::from_secs(5),
+            handshake_deadline: Duration::from_secs(20),
             retire_after: Duration::from_secs(10),
             stop_wait: Duration::from_secs(10),
         }

@@ -44,6 +44,9 @@ pub(crate) struct Signals {
 /// How a turn leaves its connection.
 pub(crate) struct Parked {
     pub(crate) input: usize,
+    /// What TLS holds besides.
+    pub(crate) stream: usize,
+    pub(crate) handshaking: bool,
     pub(crate) backlog: Backlog,
     /// There may be calls to run, with no further event to announce them.
     pub(crate) more: bool,
@@ -68,6 +71,7 @@ struct Slot {
     weight: Weight,
     input: usize,
     output: usize,
+    handshaking: bool,
     used: Stamp,
     /// When it was first seen to hold bytes, since it last made progress.
     stalled_since: Option<Instant>,
@@ -139,6 +143,7 @@ impl Schedule {
             weight: Weight::Light,
             input: 0,
             output: 0,
+            handshaking: false,
             used: self.clock,
             stalled_since: None,
         };
@@ -189,8 +194,9 @@ impl Schedule {
         let now = self.clock;
         let Some(mut entry) = self.entry(token) else { return };
         let stuck = parked.backlog.bytes > 0;
-        entry.hold(parked.input, parked.backlog.bytes);
+        entry.hold(parked.input + parked.stream, parked.backlog.bytes);
         let slot = &mut *entry.slot;
+        slot.handshaking = parked.handshaking;
         // One that has much of a long record is light: letting it finish frees the buffer.
         let wants_more_room = parked.input == READ_AHEAD;
         slot.weight = if stuck || wants_more_room { Weight::Heavy } else { Weight::Light };
@@ -262,6 +268,8 @@ impl Schedule {
             let blameless = slot.phase == Phase::Waiting && account.held <= TRIFLING_HOLDING;
             let hurried = crowded && !blameless;
             let deadline = if hurried { limits.crowded_deadline } else { limits.deadline };
+            let deadline =
+                if slot.handshaking { deadline.min(limits.handshake_deadline) } else { deadline };
             let stalled = now - *slot.stalled_since.get_or_insert(now);
             if stalled >= deadline && account.workers == 0 {
                 overdue.push(slot.connection.clone());

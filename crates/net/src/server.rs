@@ -19,6 +19,7 @@ use crate::limits::Limits;
 use crate::pool::Pool;
 use crate::schedule::Schedule;
 use crate::service::Service;
+use crate::tls::Tls;
 use crate::{listener, watchdog};
 
 /// How often stopping looks whether it is done.
@@ -43,6 +44,7 @@ pub struct Stats {
 
 pub(crate) struct Shared {
     pub(crate) limits: Limits,
+    pub(crate) tls: Option<Arc<Tls>>,
     pub(crate) epoll: OwnedFd,
     interrupt: OwnedFd,
     /// Locked before anything else.
@@ -110,6 +112,15 @@ impl Server {
         listeners: Vec<(TcpListener, Arc<dyn Service>)>,
         limits: Limits,
     ) -> io::Result<Self> {
+        Self::start_with_tls(listeners, limits, None)
+    }
+
+    /// With `tls`, clients may ask for it on any of the listeners.
+    pub fn start_with_tls(
+        listeners: Vec<(TcpListener, Arc<dyn Service>)>,
+        limits: Limits,
+        tls: Option<Arc<Tls>>,
+    ) -> io::Result<Self> {
         limits.check()?;
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         let interrupt = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
@@ -129,6 +140,7 @@ impl Server {
         };
         let shared = Arc::new(Shared {
             limits,
+            tls,
             epoll,
             interrupt,
             listeners: RwLock::new(listeners),

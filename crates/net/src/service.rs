@@ -28,6 +28,9 @@ pub struct Request<'a> {
 pub enum Outcome {
     /// Send what was appended to the reply buffer, as one record.
     Reply,
+    /// Send the reply in the clear, and then expect a TLS handshake. If the client has sent more,
+    /// or has other calls running, the connection is closed instead (RFC 9289 section 5.1.1).
+    StartTls,
     /// Send nothing now.
     Silent,
     /// Close the connection.

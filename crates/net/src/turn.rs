@@ -6,14 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::MutexGuard;
-use rustix::io::{Errno, retry_on_intr};
-use rustix::net::{RecvFlags, recv};
 
 use crate::connection::{Broken, Connection, Open};
 use crate::input::Record;
 use crate::schedule::{Grant, Parked};
 use crate::server::{Shared, State};
 use crate::service::{HEADER, Outcome, Request, Service};
+use crate::stream::Flow;
 
 pub(crate) type TurnId = u64;
 
@@ -66,14 +65,18 @@ impl<'a> Turn<'a> {
                 break;
             };
             first = false;
+            let secured = open.stream.vouch()?.map(|tls| self.grant.connection.over(tls));
+            let connection = secured.as_ref().unwrap_or(&self.grant.connection);
             open.running += 1;
-            let reply = MutexGuard::unlocked(guard, || self.call(&*service, record));
+            let reply = MutexGuard::unlocked(guard, || self.call(&*service, connection, record));
             let Some(open) = guard.as_mut() else { break };
             open.running -= 1;
-            if let Some(reply) = reply? {
-                open.queue(reply, shared).inspect_err(|_| {
-                    tracing::error!("a reply to {} is too long", self.grant.connection.peer());
-                })?;
+            match reply? {
+                Some((reply, Outcome::StartTls)) => self.start_tls(open, reply)?,
+                Some((reply, _)) => open.queue(reply, shared).inspect_err(|why| {
+                    tracing::error!("cannot reply to {}: {why}", connection.peer());
+                })?,
+                None => {}
             }
             if open.output.is_due() {
                 open.output.flush(&open.socket, &shared.pool)?;
@@ -95,26 +98,38 @@ impl<'a> Turn<'a> {
             return Ok(false);
         }
         let space = open.input.space(&self.shared.pool, self.grant.roomy);
-        let room = space.len();
-        if room == 0 {
+        if space.is_empty() {
             return Ok(false);
         }
-        let len = match retry_on_intr(|| recv(&open.socket, &mut *space, RecvFlags::empty())) {
-            Ok((len, _)) => {
-                open.ended = len == 0;
-                len
-            }
-            Err(Errno::AGAIN) => 0,
-            Err(errno) => return Err(Broken::Socket(errno)),
-        };
+        let (len, flow) =
+            open.stream.read(&open.socket, space, &mut open.output, &self.shared.pool)?;
         open.input.filled(len);
-        // A short read has emptied the socket (epoll(7)), which saves the read that would say so.
-        open.unread = len == room || (len > 0 && self.grant.signals.hung_up);
+        open.ended = flow == Flow::Ended;
+        // A short read saves the read that would say that the socket is empty.
+        open.unread = flow == Flow::More || (flow == Flow::Emptied && self.grant.signals.hung_up);
         Ok(len > 0)
     }
 
-    fn call(&self, service: &dyn Service, record: Record) -> Result<Option<Vec<u8>>, Broken> {
-        let (pool, connection) = (&self.shared.pool, &self.grant.connection);
+    /// Nothing that came in the clear may be left to run, or to be answered, under TLS.
+    fn start_tls(&self, open: &mut Open, reply: Vec<u8>) -> Result<(), Broken> {
+        let (shared, connection) = (self.shared, &self.grant.connection);
+        let is_quiet = open.stream.is_plain() && open.running == 0 && open.input.is_empty();
+        let tls = shared.tls.as_ref().filter(|_| is_quiet).ok_or(Broken::ClearText)?;
+        open.queue(reply, shared)?;
+        if open.owner != Some(self.id) {
+            // Only a turn that owns the connection charges it for the handshake, and so times it.
+            shared.state.lock().schedule.signal(connection.token(), false);
+        }
+        open.stream.start_tls(tls, connection.peer())
+    }
+
+    fn call(
+        &self,
+        service: &dyn Service,
+        connection: &Connection,
+        record: Record,
+    ) -> Result<Option<(Vec<u8>, Outcome)>, Broken> {
+        let pool = &self.shared.pool;
         let announced = Cell::new(false);
         let will_block = || {
             if !announced.replace(true) {
@@ -128,7 +143,9 @@ impl<'a> Turn<'a> {
         let outcome = catch_unwind(AssertUnwindSafe(|| service.call(&request, &mut reply)));
         record.release(pool);
         match outcome {
-            Ok(Outcome::Reply) => return Ok(Some(reply)),
+            Ok(outcome @ (Outcome::Reply | Outcome::StartTls)) => {
+                return Ok(Some((reply, outcome)));
+            }
             Ok(Outcome::Silent | Outcome::Close) => pool.return_reply(reply),
             Err(_) => tracing::error!("a call from {} panicked", connection.peer()),
         }
@@ -155,6 +172,8 @@ fn park<'a>(shared: &'a Shared, connection: &Connection, open: &mut Open) -> Mut
     open.owner = None;
     let parked = Parked {
         input: open.input.park(&shared.pool),
+        stream: open.stream.held(),
+        handshaking: open.stream.is_handshaking(),
         backlog: open.output.park(&shared.pool),
         more: open.unread || open.input.may_have_record(),
         ran_calls: open.input.take_progress(),

@@ -1,5 +1,6 @@
 //! What the end-to-end tests share: a server runner, a wire client and a kernel guest.
 
+pub mod certificates;
 pub mod client;
 mod guest;
 mod namespace;
