@@ -148,3 +148,21 @@ impl Ledger {
         clients.iter().for_each(|client| self.remove(job, client));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::{IpAddr, Ipv4Addr};
+
+    use super::*;
+
+    #[test]
+    fn the_total_is_limited() {
+        let node = |n| Client::try_from(IpAddr::from(Ipv4Addr::from(n))).unwrap();
+        let (old, new): (Job, Job) = ("old".parse().unwrap(), "new".parse().unwrap());
+        let mut ledger = Ledger::new(Arc::default());
+        ledger.ends =
+            (1..).take(MAX_CLIENTS_IN_ALL - 1).map(|n| ((old.clone(), node(n)), 1)).collect();
+        assert!(ledger.check_room(&new, 1000, &[node(1)]).is_ok());
+        assert!(matches!(ledger.check_room(&new, 1000, &[node(1), node(2)]), Err(Refusal::Full)));
+    }
+}
