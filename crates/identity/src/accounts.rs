@@ -7,29 +7,39 @@ use nix::errno::Errno;
 use nix::unistd::{self, Uid};
 use sys::credentials::act_as_server;
 
+use crate::User;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct User {
+pub struct Account {
     pub uid: u32,
     /// The primary group.
     pub gid: u32,
 }
 
-pub fn user_by_name(name: &str) -> io::Result<Option<User>> {
+pub fn user_by_name(name: &str) -> io::Result<Option<Account>> {
     let user = find(|| unistd::User::from_name(name))?;
-    Ok(user.map(|user| User { uid: user.uid.as_raw(), gid: user.gid.as_raw() }))
+    Ok(user.map(|user| Account { uid: user.uid.as_raw(), gid: user.gid.as_raw() }))
 }
 
 pub fn group_by_name(name: &str) -> io::Result<Option<u32>> {
     Ok(find(|| unistd::Group::from_name(name))?.map(|group| group.gid.as_raw()))
 }
 
-/// Includes the primary group. Fails for a user with more groups than the kernel allows.
-pub(crate) fn groups_of(uid: u32) -> io::Result<Option<Vec<u32>>> {
-    let Some(user) = find(|| unistd::User::from_uid(Uid::from_raw(uid)))? else {
-        return Ok(None);
-    };
+/// Only under its own spelling: some back ends ignore case, and to Kerberos, Alice is not alice.
+pub(crate) fn named(name: &str) -> io::Result<Option<User>> {
+    let found = find(|| unistd::User::from_name(name))?;
+    found.filter(|user| user.name == name).map(with_groups).transpose()
+}
+
+pub(crate) fn numbered(uid: u32) -> io::Result<Option<User>> {
+    find(|| unistd::User::from_uid(Uid::from_raw(uid)))?.map(with_groups).transpose()
+}
+
+/// Fails for a user with more groups than the kernel allows.
+fn with_groups(user: unistd::User) -> io::Result<User> {
     let groups = unistd::getgrouplist(&CString::new(user.name)?, user.gid)?;
-    Ok(Some(groups.into_iter().map(unistd::Gid::as_raw).collect()))
+    let groups = groups.into_iter().map(unistd::Gid::as_raw);
+    Ok(User::new(user.uid.as_raw(), user.gid.as_raw(), groups))
 }
 
 fn find<T>(look_up: impl FnOnce() -> nix::Result<Option<T>>) -> io::Result<Option<T>> {
@@ -47,9 +57,10 @@ mod tests {
 
     #[test]
     fn finds_root_and_its_groups() {
-        assert_eq!(user_by_name("root").unwrap(), Some(User { uid: 0, gid: 0 }));
+        assert_eq!(user_by_name("root").unwrap(), Some(Account { uid: 0, gid: 0 }));
         assert_eq!(group_by_name("root").unwrap(), Some(0));
-        assert!(groups_of(0).unwrap().unwrap().contains(&0));
+        assert!(numbered(0).unwrap().unwrap().groups.contains(&0));
+        assert_eq!(named("root").unwrap(), numbered(0).unwrap());
     }
 
     #[test]
@@ -58,6 +69,6 @@ mod tests {
             assert_eq!(user_by_name(name).unwrap(), None);
             assert_eq!(group_by_name(name).unwrap(), None);
         }
-        assert_eq!(groups_of(3_999_999_999).unwrap(), None);
+        assert_eq!(numbered(3_999_999_999).unwrap(), None);
     }
 }

@@ -1,5 +1,6 @@
 //! A bounded map, for anything that a client can make the server remember.
 
+use std::borrow::Borrow;
 use std::hash::Hash;
 use std::mem;
 
@@ -19,7 +20,10 @@ impl<K: Hash + Eq, V> Recent<K, V> {
     }
 
     /// Reads a value without counting that as a use.
-    pub fn peek(&self, key: &K) -> Option<&V> {
+    pub fn peek<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<&V>
+    where
+        K: Borrow<Q>,
+    {
         self.young.get(key).or_else(|| self.old.get(key))
     }
 

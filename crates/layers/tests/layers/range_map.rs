@@ -1,8 +1,7 @@
 use std::cell::Cell;
-use std::io;
 use std::sync::Arc;
 
-use identity::Groups;
+use identity::{Accounts, Directory, Unavailable};
 use layers::RangeMap;
 use rules::IdKind::{Group, User};
 use rules::Target::{Map, Squash};
@@ -179,6 +178,19 @@ fn deny_leaves_an_unlisted_caller_only_mounting() {
     assert_eq!(scene.methods_open_to(mounting(ALICE), Error::Denied).len(), Scene::CALLS);
 }
 
+struct Staff;
+
+impl Accounts for Staff {
+    fn user_by_uid(&self, uid: u32, _: &dyn Fn()) -> Result<Option<identity::User>, Unavailable> {
+        match uid {
+            1100 => Ok(Some(identity::User::new(uid, 3000, (3001..3100).chain([0])))),
+            1101 => Ok(None),
+            1102 => Err(Unavailable),
+            _ => Ok(Some(identity::User::new(uid, 4000, []))),
+        }
+    }
+}
+
 #[test]
 fn managed_groups_replace_those_sent() {
     let store = memory();
@@ -187,14 +199,8 @@ fn managed_groups_replace_those_sent() {
         let attrs = SetAttrs { mode: Some(0o040), ..owned_by(9, gid) };
         admin.make(&gid.to_string(), New::File, attrs).unwrap();
     }
-    let groups = Arc::new(Groups::new(|uid| match uid {
-        1100 => Ok(Some((3000..3100).chain([0]).collect())),
-        1101 => Ok(None),
-        1102 => Err(io::ErrorKind::TimedOut.into()),
-        _ => Ok(Some(vec![4000])),
-    }));
     let readable = |map, uid| {
-        let fs = RangeMap::new(store.clone(), map, Some(groups.clone()));
+        let fs = RangeMap::new(store.clone(), map, Some(Arc::new(Staff)));
         let actor = Actor::new(&fs, Caller { uid, gid: 100, groups: &[150] });
         actor.ls("").map(|mut names| {
             names.retain(|name| actor.cat(name).is_ok());
@@ -213,7 +219,7 @@ fn managed_groups_replace_those_sent() {
 
 #[test]
 fn a_look_up_of_groups_is_announced() {
-    let groups = Arc::new(Groups::new(|_| Ok(None)));
+    let groups = Arc::new(Directory::default());
     let (fs, waits) = (RangeMap::new(memory(), shifted(), Some(groups)), Cell::new(0));
     let cx = Cx { will_block: &|| waits.update(|n| n + 1), ..Cx::new(ALICE) };
     fs.root(&cx).unwrap();

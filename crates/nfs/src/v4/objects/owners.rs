@@ -41,9 +41,10 @@ pub(super) fn parse(compound: &Compound, kind: IdKind, text: &[u8]) -> Outcome<u
     if file.export.lets_only_mount(&file.cx.caller) {
         return Err(Status::Access);
     }
+    let table = compound.server.exports.current();
     let account = match kind {
-        IdKind::User => compound.server.names.uid(name, file.cx.will_block),
-        IdKind::Group => compound.server.names.gid(name, file.cx.will_block),
+        IdKind::User => table.directory().uid_of(name, file.cx.will_block),
+        IdKind::Group => table.directory().gid_of(name, file.cx.will_block),
     };
     let account = account.map_err(|_| Status::Delay)?.ok_or(Status::BadOwner)?;
     let ids = &file.export.flavour.ids;
