@@ -30,6 +30,10 @@ pub enum Error {
     Malformed,
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("Kerberos: {0}")]
+    Kerberos(#[from] crate::gss::Error),
+    #[error("the server refused the Kerberos ticket (status {major:#x}, {minor}); see its log")]
+    LoginRefused { major: u32, minor: u32 },
 }
 
 impl From<Garbage> for Error {
@@ -49,10 +53,15 @@ pub struct Procedure {
 impl Procedure {
     /// Writes all of a call but its arguments.
     pub fn encode_call(self, xid: u32, auth: &Auth, out: &mut Encoder) {
+        self.encode_header(xid, out);
+        auth.encode(out);
+    }
+
+    /// Writes what comes before the credentials.
+    pub(crate) fn encode_header(self, xid: u32, out: &mut Encoder) {
         for word in [xid, CALL, RPC_VERSION, self.program, self.version, self.number] {
             out.u32(word);
         }
-        auth.encode(out);
     }
 }
 

@@ -6,16 +6,25 @@ use std::time::Instant;
 
 use net::{Connection, Fragment, Outcome, Request};
 
+use crate::auth::{AUTH_NONE, TLS_PROBE};
 use crate::duplicates::{Duplicates, Key, Seen};
-use crate::message::{self, CALL, NULL, RPC_VERSION, Refusal, encode_reply};
+use crate::gss::{Envelope, Message, RPCSEC_GSS};
+use crate::message::{self, CALL, NULL, RPC_VERSION, Refusal, encode_reply, encode_verified_reply};
 use crate::xdr::{Decoder, Encoder, Garbage};
-use crate::{Auth, Call, Fault, Program, Udp};
+use crate::{Auth, Call, Fault, Gss, Program, Udp};
 
 /// Serves a set of programs on one port.
 pub struct Dispatcher {
     programs: Vec<Arc<dyn Program>>,
-    duplicates: Duplicates<Option<Connection>>,
+    duplicates: Duplicates<Option<Waiter>>,
+    gss: Arc<Gss>,
     udp_requested: bool,
+}
+
+/// A duplicate of a running call. Under RPCSEC_GSS it has a sequence number of its own.
+struct Waiter {
+    connection: Connection,
+    envelope: Option<Envelope>,
 }
 
 /// Where a record came from.
@@ -46,7 +55,13 @@ impl net::Service for Dispatcher {
 
 impl Dispatcher {
     pub fn new(programs: Vec<Arc<dyn Program>>) -> Self {
-        Self { programs, duplicates: Duplicates::default(), udp_requested: false }
+        let (duplicates, gss) = Default::default();
+        Self { programs, duplicates, gss, udp_requested: false }
+    }
+
+    /// Without it, RPCSEC_GSS is refused like an unknown flavour.
+    pub fn with_gss(self, gss: Arc<Gss>) -> Self {
+        Self { gss, ..self }
     }
 
     /// Says whether what is [`Udp::OnRequest`] is offered.
@@ -75,31 +90,56 @@ impl Dispatcher {
         let (xid, CALL, rpc_version) = (args.u32()?, args.u32()?, args.u32()?) else {
             return self.pass_reply_on(origin.connection.ok_or(Garbage)?, record);
         };
-        let mut without_results = |status| {
+        let without_results = |status, out: &mut Encoder| {
             encode_reply(xid, status, out);
             Ok(Outcome::Reply)
         };
         if rpc_version != RPC_VERSION {
             let (low, high) = (RPC_VERSION, RPC_VERSION);
-            return without_results(Err(Refusal::RpcVersion { low, high }));
+            return without_results(Err(Refusal::RpcVersion { low, high }), out);
         }
         let (number, version, procedure) = (args.u32()?, args.u32()?, args.u32()?);
-        // Even NULL refuses unknown flavours: RPCSEC_GSS and TLS probe with it, and would misread
-        // an acceptance (RFC 2203 section 5.2.2).
-        let auth = Auth::decode(args).map_err(Refusal::Auth);
         let program = self.find(number, version, origin.connection.is_none());
-        let (auth, program) = match auth.and_then(|auth| Ok((auth, program?))) {
-            Ok(found) if procedure != NULL => found,
-            status => return without_results(status.map(drop)),
-        };
         let Origin { peer, local, connection, will_block } = *origin;
+        let auth = Auth::None;
         let call = Call { xid, version, procedure, auth, peer, local, connection, will_block };
-        if program.changes_state(version, procedure)
-            && !program.may_repeat(Decoder::new(args.rest()))
-        {
-            return Ok(self.run_once(program, &call, origin.connection, args, out));
+        let rest = args.rest();
+        if Decoder::new(rest).u32() == Ok(RPCSEC_GSS) {
+            let message = Message { xid, procedure, program: program.map(drop), record, rest };
+            return Ok(self.gss.answer(origin, message, out, |auth, envelope, args, out| {
+                self.serve(program, &Call { auth, ..call }, Some(envelope), args, out)
+            }));
         }
-        Ok(run(program, &call, args, out))
+        if procedure == NULL && rest == TLS_PROBE && connection.is_some_and(|c| c.can_start_tls()) {
+            encode_verified_reply(xid, (AUTH_NONE, b"STARTTLS"), Ok(()), out);
+            return Ok(Outcome::StartTls);
+        }
+        // Even NULL refuses unknown flavours, as clients probe with it for what a server can do.
+        match Auth::decode(args) {
+            Ok(auth) => Ok(self.serve(program, &Call { auth, ..call }, None, args.rest(), out)),
+            Err(error) => without_results(Err(Refusal::Auth(error)), out),
+        }
+    }
+
+    /// Writes the plain reply to a call whose credentials have been accepted.
+    fn serve(
+        &self,
+        program: Result<&dyn Program, Refusal>,
+        call: &Call,
+        envelope: Option<&Envelope>,
+        args: &[u8],
+        out: &mut Encoder,
+    ) -> Outcome {
+        let (Ok(program), false) = (program, call.procedure == NULL) else {
+            encode_reply(call.xid, program.map(drop), out);
+            return Outcome::Reply;
+        };
+        let args = &mut Decoder::new(args);
+        if program.changes_state(call.version, call.procedure) && !program.may_repeat(args.clone())
+        {
+            return self.run_once(program, call, envelope, args, out);
+        }
+        run(program, call, args, out)
     }
 
     fn pass_reply_on(&self, from: &Connection, record: &[u8]) -> Result<Outcome, Garbage> {
@@ -126,12 +166,14 @@ impl Dispatcher {
         &self,
         program: &dyn Program,
         call: &Call,
-        connection: Option<&Connection>,
+        envelope: Option<&Envelope>,
         args: &mut Decoder,
         out: &mut Encoder,
     ) -> Outcome {
         let key = self.duplicates.key(program.number(), call, args.rest());
-        match self.duplicates.begin(&key, Instant::now(), || connection.cloned(), out.buffer()) {
+        let waiter =
+            || Some(Waiter { connection: call.connection?.clone(), envelope: envelope.cloned() });
+        match self.duplicates.begin(&key, Instant::now(), waiter, out.buffer()) {
             Seen::Running => return Outcome::Silent,
             Seen::Answered => {}
             Seen::Never => {
@@ -163,7 +205,7 @@ fn run(program: &dyn Program, call: &Call, args: &mut Decoder, out: &mut Encoder
 
 /// A call that duplicates may be waiting for. They hear of its end even if it panics.
 struct Original<'a> {
-    duplicates: &'a Duplicates<Option<Connection>>,
+    duplicates: &'a Duplicates<Option<Waiter>>,
     key: Key,
     xid: u32,
 }
@@ -184,9 +226,20 @@ impl Drop for Original<'_> {
     }
 }
 
-fn tell(waiters: Vec<Option<Connection>>, reply: &[u8]) {
-    for connection in waiters.into_iter().flatten() {
-        if let Err(error) = connection.send(reply) {
+fn tell(waiters: Vec<Option<Waiter>>, plain: &[u8]) {
+    for Waiter { connection, envelope } in waiters.into_iter().flatten() {
+        let mut reply = Vec::new();
+        let (out, copy) = (&mut Encoder::new(&mut reply), |out: &mut Encoder| {
+            out.buffer().extend_from_slice(plain);
+            Outcome::Reply
+        });
+        let outcome = match envelope {
+            Some(envelope) => envelope.enclose(out, &|| (), copy),
+            None => copy(out),
+        };
+        if outcome == Outcome::Reply
+            && let Err(error) = connection.send(&reply)
+        {
             tracing::debug!("cannot answer a retransmission from {}: {error}", connection.peer());
         }
     }

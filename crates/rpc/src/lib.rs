@@ -4,6 +4,7 @@ mod auth;
 pub mod client;
 mod dispatcher;
 mod duplicates;
+pub mod gss;
 mod message;
 pub mod portmap;
 mod program;
@@ -12,5 +13,6 @@ pub mod xdr;
 
 pub use auth::{Auth, AuthSys, Protection};
 pub use dispatcher::Dispatcher;
+pub use gss::Gss;
 pub use message::{AuthError, Refusal};
 pub use program::{Call, Fault, Program, Udp};

@@ -13,6 +13,9 @@ pub(crate) const RPC_VERSION: u32 = 2;
 /// The procedure of every program that does nothing.
 pub(crate) const NULL: u32 = 0;
 
+/// What [`encode_reply`] writes in front of results.
+pub(crate) const SUCCESS_HEADER: usize = 24;
+
 const LAST_FRAGMENT: u32 = 1 << 31;
 
 const MSG_ACCEPTED: u32 = 0;
@@ -44,8 +47,13 @@ pub struct AuthError(pub u32);
 
 impl AuthError {
     pub const BAD_CREDENTIALS: Self = Self(1);
+    pub const REJECTED_CREDENTIALS: Self = Self(2);
     pub const BAD_VERIFIER: Self = Self(3);
     pub const TOO_WEAK: Self = Self(5);
+    /// The RPCSEC_GSS context is unknown, or did not sign the call.
+    pub const CREDENTIAL_PROBLEM: Self = Self(13);
+    /// The RPCSEC_GSS context has expired, or has no sequence numbers left.
+    pub const CONTEXT_PROBLEM: Self = Self(14);
 }
 
 /// A reply without results.
@@ -80,29 +88,49 @@ impl From<Fault> for Refusal {
 
 /// Writes all of a reply but its results.
 pub(crate) fn encode_reply(xid: u32, status: Result<(), Refusal>, out: &mut Encoder) {
-    const ACCEPTED: &[u32] = &[MSG_ACCEPTED, AUTH_NONE, 0];
-    const DENIED: &[u32] = &[MSG_DENIED];
+    encode_verified_reply(xid, (AUTH_NONE, &[]), status, out);
+}
+
+/// The same with a verifier, which is a flavour and a body. A denial carries none.
+pub(crate) fn encode_verified_reply(
+    xid: u32,
+    verifier: (u32, &[u8]),
+    status: Result<(), Refusal>,
+    out: &mut Encoder,
+) {
     let (kind, detail): (_, &[u32]) = match status {
-        Ok(()) => (ACCEPTED, &[SUCCESS]),
-        Err(Refusal::NoSuchProgram) => (ACCEPTED, &[PROG_UNAVAIL]),
-        Err(Refusal::ProgramVersion { low, high }) => (ACCEPTED, &[PROG_MISMATCH, low, high]),
-        Err(Refusal::NoSuchProcedure) => (ACCEPTED, &[PROC_UNAVAIL]),
-        Err(Refusal::Garbage) => (ACCEPTED, &[GARBAGE_ARGS]),
-        Err(Refusal::System) => (ACCEPTED, &[SYSTEM_ERR]),
-        Err(Refusal::RpcVersion { low, high }) => (DENIED, &[RPC_MISMATCH, low, high]),
-        Err(Refusal::Auth(AuthError(status))) => (DENIED, &[AUTH_ERROR, status]),
+        Ok(()) => (MSG_ACCEPTED, &[SUCCESS]),
+        Err(Refusal::NoSuchProgram) => (MSG_ACCEPTED, &[PROG_UNAVAIL]),
+        Err(Refusal::ProgramVersion { low, high }) => (MSG_ACCEPTED, &[PROG_MISMATCH, low, high]),
+        Err(Refusal::NoSuchProcedure) => (MSG_ACCEPTED, &[PROC_UNAVAIL]),
+        Err(Refusal::Garbage) => (MSG_ACCEPTED, &[GARBAGE_ARGS]),
+        Err(Refusal::System) => (MSG_ACCEPTED, &[SYSTEM_ERR]),
+        Err(Refusal::RpcVersion { low, high }) => (MSG_DENIED, &[RPC_MISMATCH, low, high]),
+        Err(Refusal::Auth(AuthError(status))) => (MSG_DENIED, &[AUTH_ERROR, status]),
     };
-    [xid, REPLY].iter().chain(kind).chain(detail).for_each(|&word| out.u32(word));
+    [xid, REPLY, kind].into_iter().for_each(|word| out.u32(word));
+    if kind == MSG_ACCEPTED {
+        out.u32(verifier.0);
+        out.opaque(verifier.1);
+    }
+    detail.iter().for_each(|&word| out.u32(word));
 }
 
 /// Reads what [`encode_reply`] writes.
 pub(crate) fn decode_reply(reply: &mut Decoder) -> Result<(u32, Result<(), Refusal>), Garbage> {
-    let xid = reply.u32()?;
+    decode_verified_reply(reply).map(|(xid, _, status)| (xid, status))
+}
+
+/// An xid, the body of a verifier, and a status.
+type Verified<'a> = (u32, &'a [u8], Result<(), Refusal>);
+
+pub(crate) fn decode_verified_reply<'a>(reply: &mut Decoder<'a>) -> Result<Verified<'a>, Garbage> {
+    let (xid, mut verifier) = (reply.u32()?, &[][..]);
     let refusal = match (reply.u32()?, reply.u32()?) {
         (REPLY, MSG_ACCEPTED) => {
-            let _verifier = (reply.u32()?, reply.opaque(MAX_AUTH_BODY)?);
+            (_, verifier) = (reply.u32()?, reply.opaque(MAX_AUTH_BODY)?);
             match reply.u32()? {
-                SUCCESS => return Ok((xid, Ok(()))),
+                SUCCESS => return Ok((xid, verifier, Ok(()))),
                 PROG_UNAVAIL => Refusal::NoSuchProgram,
                 PROG_MISMATCH => Refusal::ProgramVersion { low: reply.u32()?, high: reply.u32()? },
                 PROC_UNAVAIL => Refusal::NoSuchProcedure,
@@ -118,5 +146,5 @@ pub(crate) fn decode_reply(reply: &mut Decoder) -> Result<(u32, Result<(), Refus
         },
         _ => return Err(Garbage),
     };
-    Ok((xid, Err(refusal)))
+    Ok((xid, verifier, Err(refusal)))
 }

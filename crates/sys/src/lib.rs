@@ -4,6 +4,7 @@
 
 pub mod credentials;
 pub mod file;
+pub mod gss;
 pub mod kernel_handle;
 pub mod lease;
 pub mod names;

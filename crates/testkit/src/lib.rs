@@ -3,6 +3,7 @@
 pub mod certificates;
 pub mod client;
 mod guest;
+mod kdc;
 mod namespace;
 mod server;
 
@@ -10,6 +11,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 pub use guest::{Guest, Job, with_guest};
+pub use kdc::Kdc;
 pub use namespace::{isolated, shell};
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};

@@ -3,11 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::io::{ErrorKind, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU32, Ordering};
 
 use rustix::net::{RecvFlags, recv};
 use socket2::{Domain, Socket, Type};
 
+use super::gss::{Service, Session};
+use super::tls::{Tls, Wire};
 use super::udp::Datagrams;
 use super::xdr::{Encode, Raw, Reader, encode, length};
 use crate::{PATIENCE, wait_for};
@@ -18,6 +21,7 @@ pub struct Client {
     auth: Auth,
     connection: RefCell<Option<Connection>>,
     datagrams: Option<Datagrams>,
+    tls: Option<Tls>,
     next_xid: Cell<Option<u32>>,
     last_call: RefCell<Option<Call>>,
 }
@@ -25,11 +29,19 @@ pub struct Client {
 impl Client {
     pub fn new(route: Route, auth: Auth) -> Self {
         let (connection, next_xid, last_call) = Default::default();
-        Self { route, auth, connection, datagrams: None, next_xid, last_call }
+        Self { route, auth, connection, datagrams: None, tls: None, next_xid, last_call }
     }
 
     pub fn over_udp(route: Route, auth: Auth) -> Self {
         Self { datagrams: Some(Datagrams::new(route)), ..Self::new(route, auth) }
+    }
+
+    pub fn over_tls(route: Route, auth: Auth, tls: &Tls) -> Self {
+        Self { tls: Some(tls.clone()), ..Self::new(route, auth) }
+    }
+
+    fn connect(&self) -> Connection {
+        self.tls.as_ref().map_or_else(|| self.route.connect(), |tls| self.route.connect_tls(tls))
     }
 
     /// The results, if the call was accepted and run.
@@ -45,7 +57,7 @@ impl Client {
         slot.take_if(|connection| connection.is_closed());
         let reply = match &self.datagrams {
             Some(datagrams) => datagrams.call(&call),
-            None => slot.get_or_insert_with(|| self.route.connect()).call(&call),
+            None => slot.get_or_insert_with(|| self.connect()).call(&call),
         };
         self.last_call.replace(Some(call));
         reply
@@ -97,7 +109,14 @@ impl Route {
                 },
             }
         });
-        Connection(stream)
+        Connection(Wire::plain(stream))
+    }
+
+    pub fn connect_tls(self, tls: &Tls) -> Connection {
+        let mut connection = self.connect();
+        connection.0.ask_for_tls();
+        connection.0.shake_hands(tls).expect("a TLS handshake");
+        connection
     }
 
     fn connect_from(self, port: u16) -> std::io::Result<TcpStream> {
@@ -113,14 +132,14 @@ impl Route {
 }
 
 /// For pipelining, and for bytes that no proper client sends.
-pub struct Connection(TcpStream);
+pub struct Connection(pub Wire);
 
 impl Connection {
     pub fn call(&mut self, call: &Call) -> Result<Reader, Rejection> {
         self.send(&call.record());
         let (xid, reply) = self.receive().ok_or(Rejection::Closed)?;
         assert_eq!(xid, call.xid, "a reply to another call");
-        reply
+        Ok(call.open(reply?))
     }
 
     /// That the server has closed the connection shows in the next [`Self::receive`].
@@ -147,12 +166,12 @@ impl Connection {
 
     /// For a connection on which the server is to make the calls, however long it takes to.
     pub fn into_stream(self) -> TcpStream {
-        self.0.set_read_timeout(None).expect("an open socket");
-        self.0
+        self.0.socket.set_read_timeout(None).expect("an open socket");
+        self.0.socket
     }
 
     fn is_closed(&self) -> bool {
-        let peeked = recv(&self.0, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT);
+        let peeked = recv(&self.0.socket, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT);
         matches!(peeked, Ok((0, _)) | Err(rustix::io::Errno::CONNRESET))
     }
 }
@@ -161,6 +180,8 @@ fn unless_closed(result: std::io::Result<()>) -> Option<()> {
     match result.map_err(|error| error.kind()) {
         Ok(()) => Some(()),
         Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) => None,
+        // An alert from TLS.
+        Err(ErrorKind::InvalidData) => None,
         Err(ErrorKind::WouldBlock) => panic!("the server neither answers nor hangs up"),
         Err(kind) => panic!("the connection failed: {kind}"),
     }
@@ -198,6 +219,9 @@ impl Call {
     }
 
     pub fn message(&self) -> Vec<u8> {
+        if let Auth::Gss(session, service) = &self.auth {
+            return session.message(self, *service);
+        }
         let Self { xid, rpc_version, program: Program { number, version }, procedure, .. } = self;
         let (is_call, verifier, args) = (0u32, Auth::None, Raw(&self.args));
         encode(&[
@@ -216,12 +240,21 @@ impl Call {
     pub fn record(&self) -> Vec<u8> {
         fragment(&self.message(), true)
     }
+
+    /// The results in an accepted reply, once any protection is checked and taken off.
+    pub fn open(&self, reply: Reader) -> Reader {
+        match &self.auth {
+            Auth::Gss(session, service) => session.open(reply, *service),
+            _ => reply,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
 pub enum Auth {
     None,
     Sys { uid: u32, gid: u32, groups: Vec<u32> },
+    Gss(Arc<Session>, Service),
     Raw { flavor: u32, body: Vec<u8> },
 }
 
@@ -238,6 +271,7 @@ impl Encode for Auth {
             Self::Sys { uid, gid, groups } => {
                 (1, encode(&[&0u32, &"test".as_bytes(), uid, gid, &groups.as_slice()]))
             }
+            Self::Gss(..) => panic!("only a whole call can carry RPCSEC_GSS"),
             Self::Raw { flavor, body } => (*flavor, body.clone()),
         };
         out.extend(encode(&[&flavor, &body.as_slice()]));

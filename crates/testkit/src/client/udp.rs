@@ -24,7 +24,7 @@ impl Datagrams {
         self.send(&call.message());
         let (xid, reply) = self.receive();
         assert_eq!(xid, call.xid, "a reply to another call");
-        reply
+        Ok(call.open(reply?))
     }
 
     pub fn send(&self, bytes: &[u8]) {

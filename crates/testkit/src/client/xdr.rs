@@ -66,7 +66,7 @@ pub fn length<T>(items: &[T]) -> u32 {
 }
 
 /// Reads a reply from the front.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Reader {
     bytes: Vec<u8>,
     position: usize,
@@ -110,6 +110,11 @@ impl Reader {
     /// A linked list, in which each item follows a `true`.
     pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> T) -> Vec<T> {
         std::iter::from_fn(|| self.option(&mut item)).collect()
+    }
+
+    /// The same bytes, from their start.
+    pub fn rewound(&self) -> Self {
+        Self::new(self.bytes.clone())
     }
 
     pub fn remaining(&self) -> usize {
