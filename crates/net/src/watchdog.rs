@@ -30,7 +30,8 @@ impl Shared {
 pub(crate) fn watch(shared: &Arc<Shared>) {
     let limits = &shared.limits;
     let tick_period = limits.stall / STALL_TICKS;
-    let sweep_period = SWEEP.min(limits.deadline.min(limits.crowded_deadline) / 2);
+    let shortest = limits.deadline.min(limits.crowded_deadline).min(limits.handshake_deadline);
+    let sweep_period = SWEEP.min(shortest / 2);
     let (mut ticked, mut swept) = (Instant::now(), Instant::now());
     let mut last_turn = 0;
     let mut state = shared.state.lock();

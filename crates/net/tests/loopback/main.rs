@@ -7,3 +7,4 @@ mod framing;
 mod limits;
 mod rig;
 mod stopping;
+mod tls;

@@ -7,7 +7,9 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use net::{Connection, Fragment, Limits, MAX_RECORD, Outcome, Request, Server, Service, Stats};
+use net::{
+    Connection, Fragment, Limits, MAX_RECORD, Outcome, Request, Server, Service, Stats, Tls,
+};
 use socket2::{Domain, Socket, Type};
 
 /// Only ever reached by a test that is failing.
@@ -52,6 +54,11 @@ impl Service for Script {
             b"stall" => hold(),
             b"panic" => panic!("as asked"),
             b"close" => return Outcome::Close,
+            b"starttls" => return Outcome::StartTls,
+            b"block, starttls" => {
+                (request.will_block)();
+                return Outcome::StartTls;
+            }
             b"silent" => return Outcome::Silent,
             b"too big" => reply.resize(4 + MAX_RECORD + 1, 0),
             _ => {}
@@ -66,6 +73,7 @@ impl Service for Script {
 /// Limits under which the passing of time decides nothing.
 pub(crate) fn timeless() -> Limits {
     let limits = Limits { parallel: 1, stall: NEVER, ..Limits::default() };
+    let limits = Limits { handshake_deadline: NEVER, ..limits };
     Limits { deadline: NEVER, crowded_deadline: NEVER, stop_wait: NEVER, ..limits }
 }
 
@@ -81,9 +89,14 @@ impl Rig {
     }
 
     pub(crate) fn at(address: SocketAddr, limits: Limits) -> Self {
+        Self::start(address, limits, None)
+    }
+
+    pub(crate) fn start(address: SocketAddr, limits: Limits, tls: Option<Arc<Tls>>) -> Self {
         let (listener, (sender, held)) = (net::listen(address).unwrap(), channel());
         let address = listener.local_addr().unwrap();
-        let server = Server::start(vec![(listener, Arc::new(Script(sender)))], limits).unwrap();
+        let script = Arc::new(Script(sender));
+        let server = Server::start_with_tls(vec![(listener, script)], limits, tls).unwrap();
         Self { held, server: Some(server), address }
     }
 
