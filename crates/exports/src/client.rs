@@ -23,12 +23,20 @@ pub struct Client {
 /// From the best rank to the worst.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ClientKind {
+    /// Whoever presents a certificate for this name, which is in lower case.
+    Certificate(String),
     /// The addresses that it had when the file was loaded, none of them IPv4-mapped.
     Host(Vec<IpAddr>),
     Network(Network),
     Wildcard(Pattern),
     Netgroup(String),
     Anyone,
+}
+
+impl Client {
+    pub fn is_certificate(&self) -> bool {
+        matches!(self.kind, ClientKind::Certificate(_))
+    }
 }
 
 impl fmt::Display for Client {
@@ -40,6 +48,7 @@ impl fmt::Display for Client {
 /// The clients of one export, each with the index of its entry.
 #[derive(Clone, Debug, Default)]
 pub struct Matcher {
+    certificates: HashMap<String, usize>,
     hosts: HashMap<IpAddr, usize>,
     /// By mask, then by first address. However many networks there are, masks are few.
     networks: HashMap<IpAddr, HashMap<IpAddr, usize>>,
@@ -53,6 +62,9 @@ impl Matcher {
         let mut matcher = Self::default();
         for (index, entry) in entries.iter().enumerate() {
             match &entry.client.kind {
+                ClientKind::Certificate(name) => {
+                    matcher.certificates.entry(name.clone()).or_insert(index);
+                }
                 ClientKind::Host(addrs) => {
                     for &addr in addrs {
                         matcher.hosts.entry(addr).or_insert(index);
@@ -70,7 +82,12 @@ impl Matcher {
         matcher
     }
 
-    /// The one entry that applies: of the best rank, the first written. `will_block` is called
+    /// The first entry for any of the names in a certificate. It outranks what [`Self::find`] finds.
+    pub(crate) fn by_certificate<'n>(&self, names: impl Iterator<Item = &'n str>) -> Option<usize> {
+        names.filter_map(|name| self.certificates.get(name).copied()).min()
+    }
+
+    /// The one entry that applies to an address: of the best rank, the first written. `will_block` is called
     /// before waiting for the name service. If that fails there is no answer, since an entry of a
     /// worse rank may grant more.
     pub fn find(

@@ -4,12 +4,15 @@ mod client;
 mod file;
 mod live;
 mod model;
+mod security;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
 pub use file::{
     Diagnostic, Diagnostics, Loaded, Location, Severity, for_directory, load, real_so_far, spelling,
 };
 pub use live::{
-    Admitted, Handle, HandleKey, Live, Obstacle, Place, PseudoDir, Refusal, Table, Visitor, Walker,
+    Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Place, PseudoDir, Refusal, Table,
+    Visitor, Walker,
 };
-pub use model::{Entry, Export, Flavour, Fsid, Options, Security, Source};
+pub use model::{Entry, Export, Flavour, Fsid, Options, Source};
+pub use security::{Security, Transports};

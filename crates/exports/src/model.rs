@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rules::{Cloak, IdMap, Unmapped};
 
-use crate::{Client, Location, spelling};
+use crate::{Client, Location, Security, Transports, spelling};
 
 /// One exported path, with the entries of every line that names it.
 #[derive(Clone, Debug)]
@@ -29,8 +29,11 @@ pub struct Entry {
 /// Displays as an option list that grants the same when loaded for the same path.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// In order of preference, and never empty. Their `ids` differ at most in the squash flags.
+    /// In order of preference, and never empty. Their `ids` have the same rules and anonymous ids.
     pub flavours: Vec<Flavour>,
+    pub transports: Transports,
+    /// An AUTH_SYS caller needs a grant.
+    pub grants: bool,
     pub source: Source,
     /// Whether `source=` was written, so that the export's path is only a name.
     pub names_source: bool,
@@ -57,15 +60,33 @@ pub struct Options {
 pub struct Flavour {
     pub security: Security,
     pub read_only: bool,
-    /// Calls must come from a port below 1024.
+    /// Calls must come from a port below 1024, unless Kerberos vouches for them.
     pub secure: bool,
     pub ids: IdMap,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Security {
-    Sys,
-    None,
+impl Options {
+    /// Whether callers of this flavour need a grant.
+    pub fn needs_grant(&self, flavour: &Flavour) -> bool {
+        self.grants && flavour.security == Security::Sys
+    }
+
+    /// The least that a caller must prove, and the least that its connection must, as ranks. Zero
+    /// is nothing.
+    pub(crate) fn demands(&self) -> [u8; 2] {
+        let of_caller = self.flavours.iter().map(|flavour| match flavour.security {
+            Security::None | Security::Sys => self.needs_grant(flavour).into(),
+            Security::Krb5 => 2,
+            Security::Krb5i => 3,
+            Security::Krb5p => 4,
+        });
+        let Transports { plain, tls, .. } = self.transports;
+        [of_caller.min().unwrap_or_default(), if plain { 0 } else { 2 - u8::from(tls) }]
+    }
+
+    pub fn demands_more_than(&self, other: &Self) -> bool {
+        self.demands().into_iter().zip(other.demands()).any(|(own, other)| own > other)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -93,6 +114,9 @@ impl fmt::Display for Options {
             write!(f, ",sec={},", flavour.security)?;
             write_flags(f, flavour)?;
         }
+        if self.transports != Transports::default() {
+            write!(f, ",xprtsec={}", self.transports)?;
+        }
         let switches = [
             (self.sync, "sync"),
             (!self.sync, "async"),
@@ -102,6 +126,7 @@ impl fmt::Display for Options {
             (!self.secure_locks, "insecure_locks"),
             (!self.acl, "no_acl"),
             (self.manage_gids, "manage_gids"),
+            (self.grants, "grants"),
             (self.no_client_cache, "no_client_cache"),
         ];
         for (_, name) in switches.iter().filter(|(on, _)| *on) {
@@ -143,15 +168,6 @@ fn write_rules(f: &mut fmt::Formatter<'_>, name: &str, rules: &[impl fmt::Displa
     let Some((first, others)) = rules.split_first() else { return Ok(()) };
     write!(f, ",{name}={first}")?;
     others.iter().try_for_each(|rule| write!(f, " {rule}"))
-}
-
-impl fmt::Display for Security {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Sys => "sys",
-            Self::None => "none",
-        })
-    }
 }
 
 impl fmt::Display for Source {

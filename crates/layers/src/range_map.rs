@@ -7,9 +7,9 @@ mod acl;
 
 use std::sync::Arc;
 
-use identity::Groups;
+use identity::Accounts;
 use rules::IdKind::{Group, User};
-use rules::{IdKind, IdMap};
+use rules::{IdKind, IdMap, Mapped};
 use vfs::mode::{SET_GID, SET_UID};
 use vfs::{
     Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs,
@@ -20,22 +20,37 @@ use vfs::{
 pub struct RangeMap {
     inner: Arc<dyn Fs>,
     map: IdMap,
-    groups: Option<Arc<Groups>>,
+    groups: Option<Arc<dyn Accounts>>,
+    trusts_gid: bool,
 }
 
 impl RangeMap {
     /// With `groups`, a user's supplementary groups come from there instead of from the client.
-    pub fn new(inner: Arc<dyn Fs>, map: IdMap, groups: Option<Arc<Groups>>) -> Self {
-        Self { inner, map, groups }
+    pub fn new(inner: Arc<dyn Fs>, map: IdMap, groups: Option<Arc<dyn Accounts>>) -> Self {
+        Self { inner, map, groups, trusts_gid: true }
+    }
+
+    /// Lets the client only choose among the groups that the server knows its user to have.
+    pub fn trusting_no_group(self) -> Self {
+        Self { trusts_gid: false, ..self }
     }
 
     /// Runs `call` as the server user that the caller becomes.
     pub fn enter<T>(&self, cx: &Cx, call: impl FnOnce(&Cx) -> Result<T>) -> Result<T> {
-        let mapped = self.map.caller(&cx.caller).ok_or(Error::Denied)?;
+        let mapped = self.mapped(cx).ok_or(Error::Denied)?;
         // A caller that ends up anonymous has not been shown to be the user with that id.
         let managed = if mapped.anonymous { None } else { self.managed_groups(cx, mapped.uid)? };
-        let groups = managed.as_deref().unwrap_or(&mapped.groups);
-        call(&Cx { caller: Caller { groups, ..mapped.as_caller() }, ..*cx })
+        let (gid, groups) = match managed.as_deref() {
+            Some(groups) if self.trusts_gid || groups.contains(&mapped.gid) => (mapped.gid, groups),
+            None if self.trusts_gid => (mapped.gid, &mapped.groups[..]),
+            Some(groups @ [primary, ..]) => (*primary, groups),
+            _ => (self.map.anon_gid, &[][..]),
+        };
+        call(&Cx { caller: Caller { uid: mapped.uid, gid, groups }, ..*cx })
+    }
+
+    fn mapped(&self, cx: &Cx) -> Option<Mapped> {
+        if cx.may_only_mount { None } else { self.map.caller(&cx.caller) }
     }
 
     /// The same for the calls that mounting takes, which a refused caller may make as anonymous.
@@ -48,13 +63,13 @@ impl RangeMap {
     }
 
     fn may_only_mount(&self, cx: &Cx) -> bool {
-        cx.mounting && self.map.caller(&cx.caller).is_none()
+        cx.mounting && self.mapped(cx).is_none()
     }
 
     fn managed_groups(&self, cx: &Cx, uid: u32) -> Result<Option<Arc<[u32]>>> {
         let Some(source) = &self.groups else { return Ok(None) };
-        let groups = source.of(uid, cx.will_block).map_err(|_| Error::Delay)?;
-        Ok(groups.map(|groups| {
+        let user = source.user_by_uid(uid, cx.will_block).map_err(|_| Error::Delay)?;
+        Ok(user.map(|identity::User { groups, .. }| {
             if self.map.root_squash && groups.contains(&0) {
                 groups.iter().map(|&gid| if gid == 0 { self.map.anon_gid } else { gid }).collect()
             } else {
@@ -81,13 +96,15 @@ impl RangeMap {
     /// Some clients name their own ids, or the directory's group, on every create. That must not
     /// keep a squashed caller from making files.
     fn new_attrs_inward(&self, caller: &Caller, dir: &Node, asked: &SetAttrs) -> Result<SetAttrs> {
+        let own_uid = self.map.on_client(User, caller.uid);
+        let own_gid = self.map.on_client(Group, caller.gid);
         let is_usual =
-            |gid| gid == caller.gid || gid == self.map.owner_outward(Group, dir.stored().gid).id;
+            |gid| gid == own_gid || gid == self.map.owner_outward(Group, dir.stored().gid).id;
         let gid = match self.owner_inward(Group, asked.gid) {
             Err(_) if asked.gid.is_some_and(is_usual) => None,
             mapped => mapped?,
         };
-        let uid = self.owner_inward(User, asked.uid.filter(|&uid| uid != caller.uid))?;
+        let uid = self.owner_inward(User, asked.uid.filter(|&uid| uid != own_uid))?;
         Ok(SetAttrs { uid, gid, ..*asked })
     }
 

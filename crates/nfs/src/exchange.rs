@@ -34,6 +34,10 @@ impl<'a> Exchange<'a> {
     /// Handles must be opened in the order of the arguments.
     pub(crate) fn open(&mut self, handle: &[u8]) -> Outcome<File<'a>> {
         let file = self.request.open(handle).inspect_err(|_| self.opened = [None; 2])?;
+        if !file.export.may_describe(&file.node) {
+            file.export.require_taken(&self.request.visitor)?;
+        }
+        self.server.vouchers.note(&self.request, &file.export);
         if let Some(free) = self.opened.iter_mut().find(|slot| slot.is_none()) {
             *free = Some((file.export, file.node.id, file.node.attrs));
         }

@@ -92,7 +92,7 @@ impl From<Refusal> for Failure {
             Refusal::MalformedHandle => Status::BadHandle,
             Refusal::UnknownHandle => Status::Stale,
             // Not STALE, so that open files survive an edit of the exports that is soon undone.
-            Refusal::NotListed => Status::Acces,
+            Refusal::NotListed | Refusal::WrongTransport | Refusal::NoGrant(_) => Status::Acces,
             Refusal::UnreservedPort => Status::Perm,
             Refusal::NameLookupFailed => Status::Jukebox,
             Refusal::ReadOnly => Status::RoFs,

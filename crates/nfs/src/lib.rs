@@ -2,6 +2,7 @@
 
 mod acl;
 mod cookies;
+mod credentials;
 mod exchange;
 mod exclusive;
 mod failure;
@@ -14,6 +15,7 @@ mod turns;
 mod v2;
 mod v3;
 mod v4;
+mod vouchers;
 
 pub use acl::NfsAcl;
 pub use mount::{Mount, Mounted};

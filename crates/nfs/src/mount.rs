@@ -14,6 +14,7 @@ use rpc::xdr::{Decoder, Encoder};
 use rpc::{Call, Fault, Program, Udp};
 use vfs::Recent;
 
+use crate::credentials::Credentials;
 use crate::failure::{Failure, Outcome, Status};
 use crate::request::Request;
 use crate::v2;
@@ -71,7 +72,8 @@ impl Mount {
 
     fn mount(&self, call: &Call, path: &Path, out: &mut Encoder) -> Outcome {
         let table = self.exports.current();
-        let request = Request::new(&table, call, true);
+        let credentials = Credentials::of(call, &table);
+        let request = Request::new(&table, &credentials, true);
         let (export, dir) = table.mount(path, &request.visitor, request.caller)?;
         let mounted = Mounted { client: request.visitor.peer.ip(), path: path.to_owned() };
         self.mounted.lock().insert(mounted, ());
@@ -80,12 +82,16 @@ impl Mount {
             return v2::wire::put_handle(out, &export.handle(&dir.id));
         }
         out.opaque(export.handle(&dir.id).as_bytes());
-        let flavours = &export.options().flavours;
-        out.u32(flavours.len().try_into().unwrap_or_default());
-        for flavour in flavours {
-            out.u32(match flavour.security {
+        let offered = export.offered(&request.visitor);
+        out.u32(offered.len().try_into().unwrap_or_default());
+        for security in offered {
+            // Those of Kerberos are the pseudo-flavours of RFC 2623, 4.2.
+            out.u32(match security {
                 Security::None => 0,
                 Security::Sys => 1,
+                Security::Krb5 => 390_003,
+                Security::Krb5i => 390_004,
+                Security::Krb5p => 390_005,
             });
         }
         Ok(())

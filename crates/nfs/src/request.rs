@@ -1,8 +1,10 @@
 //! The one place where a handle becomes a file.
 
-use exports::{Admitted, Obstacle, Refusal, Security, Table, Visitor, Walker};
-use rpc::{Auth, Call};
+use exports::{Admitted, Obstacle, Table, Visitor, Walker};
+use rpc::Auth;
 use vfs::{At, Caller, Cx, Fs, Name, Node};
+
+use crate::credentials::Credentials;
 
 /// One call, with its sender and the exports that are in force for it.
 #[derive(Clone, Copy)]
@@ -10,6 +12,7 @@ pub(crate) struct Request<'a> {
     pub table: &'a Table,
     pub visitor: Visitor<'a>,
     pub caller: Caller<'a>,
+    pub auth: &'a Auth<'a>,
 }
 
 /// A node, and the terms on which the caller holds it.
@@ -21,15 +24,8 @@ pub(crate) struct File<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(crate) fn new(table: &'a Table, call: &'a Call<'a>, mounting: bool) -> Self {
-        let (security, caller) = match &call.auth {
-            Auth::None => (Security::None, Caller::UNKNOWN),
-            Auth::Sys(sys) => {
-                (Security::Sys, Caller { uid: sys.uid, gid: sys.gid, groups: sys.groups() })
-            }
-        };
-        let visitor = Visitor { peer: call.peer, security, mounting, will_block: call.will_block };
-        Self { table, visitor, caller }
+    pub(crate) fn new(table: &'a Table, from: &'a Credentials<'a>, mounting: bool) -> Self {
+        Self { table, visitor: from.visitor(mounting), caller: from.caller(), auth: from.auth }
     }
 
     /// The same call, with the allowances of mounting.
@@ -45,19 +41,22 @@ impl<'a> Request<'a> {
         let (export, id) = self.table.admit(handle, &self.visitor)?;
         let cx = export.cx(&self.visitor, self.caller);
         let node = export.fs.resolve(&cx, &id)?;
-        if !export.takes(&self.visitor) && !node.attrs.is_dir() {
-            return Err(Refusal::WrongSecurity.into());
+        if !node.attrs.is_dir() {
+            export.require_taken(&self.visitor)?;
         }
         export.check_governs(&node.position, &self.visitor)?;
         Ok(File { export, cx, node })
     }
 
-    /// Looks a name up, and goes on into another export if one is mounted there.
+    /// Looks a name up, and goes on into another export if one is mounted there, or if one is
+    /// there that asks for more proof.
     pub(crate) fn lookup(&self, dir: &File<'a>, name: Name) -> Result<File<'a>, Obstacle> {
         let node = dir.fs().lookup(&dir.cx, dir.at(name))?;
-        let Some(export) = dir.export.crossing(&node.position, &self.visitor)? else {
-            return Ok(dir.sibling(node));
-        };
+        let mut inner = dir.export.crossing(&node.position, &self.visitor)?;
+        if inner.is_none() && dir.export.may_hold_stricter(name) {
+            inner = self.walker().stricter(&dir.export, dir.at(name), &node)?;
+        }
+        let Some(export) = inner else { return Ok(dir.sibling(node)) };
         let cx = export.cx(&self.visitor, self.caller);
         Ok(File { export, cx, node: export.fs.root(&cx)? })
     }

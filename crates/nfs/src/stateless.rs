@@ -7,17 +7,20 @@ use exports::Live;
 use rpc::xdr::{Decoder, Encoder};
 use rpc::{Call, Fault, Program, Udp};
 
+use crate::credentials::Credentials;
 use crate::exchange::Exchange;
 use crate::failure::{Failure, Outcome, Status};
 use crate::request::Request;
 use crate::turns::{Turns, Visit};
+use crate::vouchers::Vouchers;
 use crate::{v2, v3};
 
 pub struct Nfs {
-    exports: Arc<Live>,
+    pub(crate) exports: Arc<Live>,
     versions: RangeInclusive<u32>,
     pub(crate) turns: Turns,
     pub(crate) cookies: v2::Cookies,
+    pub(crate) vouchers: Arc<Vouchers>,
 }
 
 pub(crate) struct Procedure {
@@ -40,7 +43,13 @@ pub(crate) enum Effect {
 impl Nfs {
     /// `versions` lie within 2 to 3.
     pub fn new(exports: Arc<Live>, versions: RangeInclusive<u32>) -> Self {
-        Self { exports, versions, turns: Turns::new(), cookies: v2::Cookies::new() }
+        Self {
+            exports,
+            versions,
+            turns: Turns::new(),
+            cookies: v2::Cookies::new(),
+            vouchers: Arc::new(Vouchers::new()),
+        }
     }
 
     pub(crate) fn run(
@@ -51,7 +60,8 @@ impl Nfs {
         out: &mut Encoder,
     ) -> Result<(), Fault> {
         let table = self.exports.current();
-        let request = Request::new(&table, call, procedure.effect == Effect::Describes);
+        let credentials = Credentials::of(call, &table);
+        let request = Request::new(&table, &credentials, procedure.effect == Effect::Describes);
         let visit = match procedure.effect {
             Effect::Describes => Visit::Glance,
             Effect::Reads => Visit::Approach,

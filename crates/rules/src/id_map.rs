@@ -29,6 +29,8 @@ pub struct IdMap {
     pub all_squash: bool,
     pub anon_uid: u32,
     pub anon_gid: u32,
+    /// Callers have logged in, so they come with the server's ids, and are squashed but not mapped.
+    pub logins: bool,
 }
 
 impl Default for IdMap {
@@ -41,6 +43,7 @@ impl Default for IdMap {
             all_squash: false,
             anon_uid: NOBODY,
             anon_gid: NOBODY,
+            logins: false,
         }
     }
 }
@@ -73,18 +76,24 @@ pub struct Shown {
 impl IdMap {
     /// Who a caller becomes, or `None` if it is refused.
     pub fn caller(&self, caller: &Caller) -> Option<Mapped> {
-        let user = self.inward(IdKind::User, caller.uid);
+        if self.logins && caller.uid == Caller::UNKNOWN.uid {
+            // Not even `anonuid=0` makes root of whoever can get a ticket.
+            let [uid, gid] =
+                [self.anon_uid, self.anon_gid].map(|id| if id == 0 { NOBODY } else { id });
+            return Some(Mapped { uid, gid, ..self.anonymous() });
+        }
+        let user = self.of_caller(IdKind::User, caller.uid);
         if user.is_unlisted() && self.unmapped == Some(Unmapped::Deny) {
             return None;
         }
         let groups = caller.groups.iter().filter_map(|&gid| {
-            let group = self.inward(IdKind::Group, gid);
+            let group = self.of_caller(IdKind::Group, gid);
             let dropped = self.all_squash || group.is_unlisted();
             (!dropped).then(|| group.id.unwrap_or(self.anon_gid))
         });
         Some(Mapped {
             uid: user.id.unwrap_or(self.anon_uid),
-            gid: self.inward(IdKind::Group, caller.gid).id.unwrap_or(self.anon_gid),
+            gid: self.of_caller(IdKind::Group, caller.gid).id.unwrap_or(self.anon_gid),
             groups: groups.collect(),
             anonymous: user.id.is_none(),
         })
@@ -121,10 +130,15 @@ impl IdMap {
         }
     }
 
+    /// The number by which the client knows one of a caller's ids.
+    pub fn on_client(&self, kind: IdKind, id: u32) -> u32 {
+        if self.logins { self.owner_outward(kind, id).id } else { id }
+    }
+
     /// Says what a caller's id becomes, and which rule or option decides that.
     pub fn explain(&self, kind: IdKind, id: u32) -> impl fmt::Display {
         fmt::from_fn(move |f| {
-            let inward = self.inward(kind, id);
+            let inward = self.of_caller(kind, id);
             let denied = inward.is_unlisted() && self.unmapped == Some(Unmapped::Deny);
             let anonymous = if kind == IdKind::User { self.anon_uid } else { self.anon_gid };
             match inward.id {
@@ -140,9 +154,10 @@ impl IdMap {
                     write!(f, "rule `{rule}` gives 0, and root_squash applies")
                 }
                 (Why::Rule(rule), _) => write!(f, "rule `{rule}`"),
-                (Why::Passed, None) => f.write_str("root_squash"),
+                (Why::Passed | Why::Login, None) => f.write_str("root_squash"),
                 (Why::Passed, _) if self.ranges.is_empty() => f.write_str("there is no range_map"),
                 (Why::Passed, _) => f.write_str("no rule lists it, and unlisted ids pass"),
+                (Why::Login, _) => f.write_str("a login is not mapped"),
                 (Why::Unlisted, _) => f.write_str("no rule lists it"),
                 (Why::TargetOf(rule), _) => write!(f, "it is a target of rule `{rule}`"),
                 (Why::NoId, _) => f.write_str("it is no valid id"),
@@ -169,6 +184,19 @@ impl IdMap {
             Some(stated) => stated == Unmapped::Pass,
             None => self.ranges.is_empty() || self.ranges.is_deny_list(),
         }
+    }
+
+    fn of_caller(&self, kind: IdKind, id: u32) -> Inward<'_> {
+        if !self.logins {
+            return self.inward(kind, id);
+        }
+        // A deny list is a squash option by another name, and its ids are the server's too.
+        let (id, why) = match self.ranges.listing(kind, id) {
+            _ if self.all_squash => (None, Why::AllSquash),
+            Some(rule) if self.ranges.is_deny_list() => (None, Why::Rule(rule)),
+            _ => (Some(id), Why::Login),
+        };
+        Inward { id: id.filter(|&id| id != 0 || !self.root_squash), why }
     }
 
     fn inward(&self, kind: IdKind, id: u32) -> Inward<'_> {
@@ -208,6 +236,7 @@ impl Inward<'_> {
 enum Why<'a> {
     Rule(&'a MapRule),
     Passed,
+    Login,
     /// No rule lists the id, and such ids do not pass.
     Unlisted,
     /// The id would have passed into the files of a mapped user.

@@ -42,6 +42,8 @@ fn entry(Entry { client, options, location }: &Entry) -> Value {
                 Source::Memory => options.source.to_string(),
             },
             "flavours": options.flavours.iter().map(flavour).collect::<Value>(),
+            "xprtsec": options.transports.names().collect::<Value>(),
+            "grants": options.grants,
             "anonuid": ids.anon_uid,
             "anongid": ids.anon_gid,
             "range_map": ids.ranges.rules().iter().map(map_rule).collect::<Value>(),

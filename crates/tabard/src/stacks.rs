@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drivers::{Host, Local, LocalSettings, Memory};
-use exports::{Export, Flavour, HandleKey, Options, Source, Table};
-use identity::Groups;
+use exports::{Authorities, Export, Flavour, HandleKey, Options, Source, Table, Visitor};
+use grants::Grants;
+use identity::{Accounts, Directory};
 use layers::{Arbitrated, Cloaked, RangeMap, ReadOnly};
 use locks::Arbiter;
 use vfs::Fs;
@@ -23,21 +24,20 @@ enum VolumeKey {
 pub(crate) struct Stacks {
     host: Arc<Host>,
     arbiter: Arc<Arbiter>,
-    groups: Arc<Groups>,
+    authorities: Authorities,
     volumes: HashMap<VolumeKey, Arc<dyn Fs>>,
 }
 
 impl Stacks {
-    pub(crate) fn new(host: Arc<Host>, arbiter: Arc<Arbiter>) -> Self {
-        Self { host, arbiter, groups: Arc::default(), volumes: HashMap::new() }
+    pub(crate) fn new(host: Arc<Host>, arbiter: Arc<Arbiter>, authorities: Authorities) -> Self {
+        Self { host, arbiter, authorities, volumes: HashMap::new() }
     }
 
     /// Drivers of the previous table that this one does not use are let go.
     pub(crate) fn table(&mut self, exports: Vec<Export>, key: &HandleKey) -> Table {
         let mut previous = std::mem::take(&mut self.volumes);
-        self.groups.clear();
         self.host.fix_in_place(&paths_of(&exports));
-        Table::new(exports, key, |path, options, flavour| {
+        Table::new(exports, key, self.authorities.clone(), |path, options, flavour| {
             self.volumes.extend(previous.remove_entry(&volume_key(path, options)));
             Arc::new(self.stack(path, options, flavour))
         })
@@ -52,8 +52,13 @@ impl Stacks {
         if let Some(cloak) = &options.cloak {
             fs = Arc::new(Cloaked::new(fs, Arc::clone(cloak)));
         }
-        let groups = options.manage_gids.then(|| Arc::clone(&self.groups));
-        RangeMap::new(fs, flavour.ids.clone(), groups)
+        let needs_grant = options.needs_grant(flavour);
+        // A principal's groups come with its user.
+        let manages_groups = needs_grant || (options.manage_gids && !flavour.ids.logins);
+        let groups =
+            manages_groups.then(|| self.authorities.directory.clone() as Arc<dyn Accounts>);
+        let map = RangeMap::new(fs, flavour.ids.clone(), groups);
+        if needs_grant { map.trusting_no_group() } else { map }
     }
 
     /// The bare driver.
@@ -68,6 +73,13 @@ impl Stacks {
         };
         Arc::clone(self.volumes.entry(volume_key(path, options)).or_insert_with_key(open))
     }
+}
+
+pub(crate) fn authorities(directory: Arc<Directory>, grants: Arc<Grants>) -> Authorities {
+    let admits = move |visitor: &Visitor, uid| {
+        grants.admits(visitor.peer.ip(), visitor.certified_names(), uid)
+    };
+    Authorities { directory, grants: Arc::new(admits) }
 }
 
 /// What the exports depend on to mean the same at the next load.

@@ -32,6 +32,8 @@ pub struct Cx<'a> {
     pub durable: bool,
     /// The call is part of mounting, which even a caller with no other access may do.
     pub mounting: bool,
+    /// The caller has no other access, whatever its ids.
+    pub may_only_mount: bool,
     /// The call goes through an open of the file, so share reservations have had their say.
     pub through_open: bool,
     /// To be called before a wait for a disk or a network, so that other calls go on meanwhile.
@@ -41,6 +43,13 @@ pub struct Cx<'a> {
 impl<'a> Cx<'a> {
     /// A context for work that nothing else waits behind.
     pub fn new(caller: Caller<'a>) -> Self {
-        Self { caller, durable: false, mounting: false, through_open: false, will_block: &|| () }
+        Self {
+            caller,
+            durable: false,
+            mounting: false,
+            may_only_mount: false,
+            through_open: false,
+            will_block: &|| (),
+        }
     }
 }

@@ -48,6 +48,9 @@ impl Clients {
         let name = report.check(name(word))?;
         let kind = if name == "*" {
             ClientKind::Anyone
+        } else if let Some(certified) = name.strip_prefix("cert:") {
+            report.linux(word.span, "does not know `cert:` clients, and would skip this entry");
+            ClientKind::Certificate(report.check(certificate_name(certified, word))?)
         } else if let Some(netgroup) = name.strip_prefix('@') {
             ClientKind::Netgroup(netgroup.into())
         } else if name.contains(['*', '?', '[']) {
@@ -108,15 +111,23 @@ fn name(word: &Word) -> Result<&str, Fault> {
     let unsupported = |what: &str, help: &str| {
         Err(Fault::new(word.span, format!("{what} is not supported in this version"), help))
     };
-    let by_address = "remove the entry, or name the machines by address";
     match name.split_once('%') {
-        _ if name.starts_with("gss/") => unsupported("a `gss/` client", by_address),
-        _ if name.starts_with("cert:") => unsupported("a `cert:` client", by_address),
+        _ if name.starts_with("gss/") => {
+            unsupported("a `gss/` client", "write the flavour as an option: `*(sec=krb5p)`")
+        }
         Some((addr, _)) if addr.parse::<Ipv6Addr>().is_ok() => {
             unsupported("an address with a `%` zone", "without it, the address matches on any link")
         }
         _ => Ok(name),
     }
+}
+
+fn certificate_name(name: &str, word: &Word) -> Result<String, Fault> {
+    if name.is_empty() || name.contains(['*', '?', '[', ',']) {
+        let help = "write one whole name, as in `cert:pc1.example`; `*(xprtsec=mtls)` admits all";
+        return Err(word.is_not("the name in a certificate", help));
+    }
+    Ok(name.to_ascii_lowercase())
 }
 
 fn is_in_address(byte: u8) -> bool {

@@ -102,6 +102,7 @@ impl Collection {
             );
             return report.warn(span, message, "remove one of the two");
         }
+        warn_of_futility(&entry, span, report);
         if let ClientKind::Network(network) = entry.client.kind {
             if let Some(wider) = self.wider_than(export, network) {
                 let message = format!(
@@ -169,6 +170,18 @@ impl Collection {
             let wider = Network::with_prefix(network.first(), bits)?;
             self.entry_for(export, ClientKind::Network(wider))
         })
+    }
+}
+
+/// Options that cannot do what they seem to.
+fn warn_of_futility(Entry { client, options, .. }: &Entry, span: Span, report: &mut Report) {
+    if client.is_certificate() && !options.transports.tls && !options.transports.mtls {
+        let message = "this entry admits nobody: a `cert:` client comes over TLS";
+        report.warn(span, message, "write `xprtsec=mtls`");
+    }
+    if options.grants && !options.flavours.iter().any(|flavour| options.needs_grant(flavour)) {
+        let message = "`grants` has no effect: it is for `sec=sys`, which this entry lacks";
+        report.warn(span, message, "add `sys` to `sec=`, so that jobs need no ticket");
     }
 }
 

@@ -12,7 +12,7 @@ use super::rule_sets::{Map, RuleSet, RuleSets};
 use super::scanner::Word;
 use super::vocabulary::{self, Known, Meaning, Switch};
 use super::{rule_syntax, values};
-use crate::{Flavour, Fsid, Options, Source};
+use crate::{Flavour, Fsid, Options, Source, Transports};
 
 /// What all entries of one load share.
 pub(super) struct Context {
@@ -28,6 +28,7 @@ pub(super) struct Context {
 #[derive(Clone, Default)]
 pub(super) struct Draft {
     flavours: Flavours,
+    transports: Transports,
     switches: [bool; Switch::COUNT],
     /// Without its rules and its squash flags.
     ids: IdMap,
@@ -86,7 +87,7 @@ impl Draft {
             }
             Meaning::Inert => setting.no_value()?,
             Meaning::Sec => self.select_flavours(setting.word("sys")?, report)?,
-            Meaning::Xprtsec => check_transports(setting.word("none")?, report)?,
+            Meaning::Xprtsec => self.transports = transports(setting.word("tls")?, report)?,
             Meaning::Anonymous(IdKind::User) => {
                 self.ids.anon_uid = values::anonymous_id(setting.word("65534")?)?;
             }
@@ -150,7 +151,7 @@ impl Draft {
         self.flavours.end_list();
         for word in list.split(|byte| byte == b':') {
             let name = values::keyword(&word, "a security flavour", flavours::NAMES, report)?;
-            self.flavours.select(name, &word);
+            self.flavours.select(name);
         }
         Ok(())
     }
@@ -183,6 +184,8 @@ impl Draft {
         let is_on = |switch: Switch| self.switches[switch as usize];
         Some(Options {
             flavours: flavours?,
+            transports: self.transports,
+            grants: is_on(Switch::Grants),
             source,
             names_source: self.source.is_some(),
             links: Default::default(),
@@ -203,7 +206,7 @@ impl Draft {
 
     fn finish_flavours(&self, context: &mut Context) -> Option<Vec<Flavour>> {
         let Context { report, rule_sets, .. } = context;
-        let mut flavours = self.flavours.finish(&self.ids, report)?;
+        let mut flavours = self.flavours.finish(&self.ids, report);
         let squashes_all = |flavour: &Flavour| flavour.ids.all_squash;
         let map = match self.map {
             Some(set) => Some(rule_sets.map(set, report)?),
@@ -261,21 +264,14 @@ fn unmapped(word: &Word, report: &mut Report) -> Result<Unmapped, Fault> {
     })
 }
 
-fn check_transports(list: &Word, report: &mut Report) -> Result<(), Fault> {
-    let (mut allows_plain, mut allows_tls) = (false, false);
+fn transports(list: &Word, report: &mut Report) -> Result<Transports, Fault> {
+    let mut allowed = Transports { plain: false, tls: false, mtls: false };
     for word in list.split(|byte| byte == b':') {
         match values::keyword(&word, "a transport", &["none", "tls", "mtls"], report)? {
-            "none" => allows_plain = true,
-            _ => allows_tls = true,
+            "none" => allowed.plain = true,
+            "tls" => allowed.tls = true,
+            _ => allowed.mtls = true,
         }
     }
-    let message = "TLS under `xprtsec` is not supported in this version";
-    if !allows_plain {
-        let help = "remove the entry, or add `none` if these clients may do without TLS";
-        return Err(Fault::new(list.span, message, help));
-    }
-    if allows_tls {
-        report.note(list.span, message, "only connections without TLS are served");
-    }
-    Ok(())
+    Ok(allowed)
 }

@@ -6,7 +6,6 @@
 use rules::IdMap;
 
 use super::report::{Report, Span};
-use super::scanner::Word;
 use crate::{Flavour, Security};
 
 pub(super) const NAMES: &[&str] = &["sys", "none", "krb5", "krb5i", "krb5p", "unix", "null"];
@@ -50,8 +49,7 @@ enum Surprise {
 
 #[derive(Clone)]
 struct Listed {
-    name: &'static str,
-    span: Span,
+    security: Security,
     is_current: bool,
     flags: [State; 4],
 }
@@ -70,22 +68,12 @@ impl Flavours {
     }
 
     /// Adds one of [`NAMES`] to the flavours that the coming flags are for.
-    pub(super) fn select(&mut self, name: &'static str, word: &Word) {
-        let name = match name {
-            "unix" => "sys",
-            "null" => "none",
-            other => other,
-        };
-        match self.listed.iter_mut().find(|listed| listed.name == name) {
+    pub(super) fn select(&mut self, name: &str) {
+        let by_alias = if name == "unix" { Security::Sys } else { Security::None };
+        let security = Security::named(name).unwrap_or(by_alias);
+        match self.listed.iter_mut().find(|listed| listed.security == security) {
             Some(listed) => listed.is_current = true,
-            None => {
-                self.listed.push(Listed {
-                    name,
-                    span: word.span,
-                    is_current: true,
-                    flags: self.flags,
-                });
-            }
+            None => self.listed.push(Listed { security, is_current: true, flags: self.flags }),
         }
     }
 
@@ -106,40 +94,19 @@ impl Flavours {
         }
     }
 
-    /// The flavours that can be served, each with `ids` and its own squash flags.
-    pub(super) fn finish(&self, ids: &IdMap, report: &mut Report) -> Option<Vec<Flavour>> {
+    /// Each with `ids` and its own squash flags.
+    pub(super) fn finish(&self, ids: &IdMap, report: &mut Report) -> Vec<Flavour> {
         if self.listed.is_empty() {
-            return Some(vec![flavour(Security::Sys, self.flags, ids)]);
+            return vec![flavour(Security::Sys, self.flags, ids)];
         }
-        let (mut served, mut kerberos) = (Vec::new(), None);
-        for listed in &self.listed {
-            let security = match listed.name {
-                "sys" => Security::Sys,
-                "none" => Security::None,
-                _ => {
-                    kerberos.get_or_insert(listed);
-                    continue;
-                }
-            };
-            listed.warn_of_surprises(report);
-            served.push(flavour(security, listed.flags, ids));
-        }
-        if let Some(Listed { name, span, .. }) = kerberos {
-            let message = format!("`sec={name}` is not supported in this version");
-            if served.is_empty() {
-                let help = "remove the entry, or write `sec=sys` if these machines are trusted";
-                report.error(*span, message, help);
-                return None;
-            }
-            report.warn(*span, message, "only the entry's flavours without Kerberos are served");
-        }
-        Some(served)
+        self.listed.iter().for_each(|listed| listed.warn_of_surprises(report));
+        self.listed.iter().map(|listed| flavour(listed.security, listed.flags, ids)).collect()
     }
 }
 
 impl Listed {
     fn warn_of_surprises(&self, report: &mut Report) {
-        let name = self.name;
+        let name = self.security;
         for (state, [off, on]) in self.flags.iter().zip(FLAG_NAMES) {
             let (is, opposite) = if state.on { (on, off) } else { (off, on) };
             let help = || format!("to change that, write `sec={name},{opposite}`");
@@ -167,6 +134,6 @@ fn flavour(security: Security, flags: [State; 4], ids: &IdMap) -> Flavour {
         security,
         read_only: is_off(Flag::Writable),
         secure: is_off(Flag::AnyPort),
-        ids: IdMap { root_squash, all_squash, ..ids.clone() },
+        ids: IdMap { root_squash, all_squash, logins: security.is_kerberos(), ..ids.clone() },
     }
 }

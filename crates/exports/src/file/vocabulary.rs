@@ -54,6 +54,7 @@ pub(super) enum Switch {
     InsecureLocks,
     NoAcl,
     ManageGids,
+    Grants,
     NoClientCache,
 }
 
@@ -114,7 +115,7 @@ const ADDED: &[(&str, Meaning)] = &[
     ("no_client_cache", Meaning::Switch(Switch::NoClientCache, true)),
     ("manage_gids", Meaning::Switch(Switch::ManageGids, true)),
     ("source", Meaning::Source),
-    ("grants", Meaning::Unsupported),
+    ("grants", Meaning::Switch(Switch::Grants, true)),
     ("smb", Meaning::Unsupported),
     ("owners", Meaning::Unsupported),
     ("casefold", Meaning::Unsupported),

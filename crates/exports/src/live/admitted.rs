@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
+use net::Transport;
 use vfs::{Caller, Cx, Error, Fs, Name, Node, NodeId, Position};
 
 use super::table::{Share, Table};
@@ -14,9 +15,28 @@ use crate::{Entry, Flavour, Options, Security};
 pub struct Visitor<'a> {
     pub peer: SocketAddr,
     pub security: Security,
+    pub transport: &'a Transport,
+    /// The caller's. `None` while the directory cannot say which user a principal is.
+    pub uid: Option<u32>,
     /// Clients mount before they know which credentials to send (RFC 2623, 2.3.2).
     pub mounting: bool,
     pub will_block: &'a dyn Fn(),
+}
+
+impl<'a> Visitor<'a> {
+    /// Whether its connection lacks TLS.
+    pub fn is_in_the_clear(&self) -> bool {
+        matches!(self.transport, Transport::Plain)
+    }
+
+    /// The names in its machine's certificate, if it has shown one.
+    pub fn certified_names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let certified = match self.transport {
+            Transport::Mutual(certified) => Some(certified),
+            Transport::Plain | Transport::Tls => None,
+        };
+        certified.into_iter().flat_map(|certified| certified.names())
+    }
 }
 
 /// The proof of admission, and the only way to an entry's files.
@@ -27,6 +47,10 @@ pub struct Admitted<'a> {
     pub entry: &'a Entry,
     pub flavour: &'a Flavour,
     pub fs: &'a dyn Fs,
+    /// Why the visitor's credentials count for nothing, if so.
+    pub(super) shortfall: Option<Refusal>,
+    /// The visitor is root, who may mount all the same.
+    pub(super) lacks_grant: bool,
 }
 
 impl<'a> Admitted<'a> {
@@ -40,36 +64,73 @@ impl<'a> Admitted<'a> {
 
     /// The same for all entries of an export, different between exports, and lasting.
     pub fn export_id(&self) -> u64 {
-        self.share.signer.tag.iter().fold(0, |id, byte| id << 8 | u64::from(*byte))
+        self.share.id()
     }
 
     /// The terms on which `caller`'s calls go to the stack. Credentials of a kind that the entry
     /// does not take count for nothing.
     pub fn cx<'c>(&self, visitor: &Visitor<'c>, caller: Caller<'c>) -> Cx<'c> {
         Cx {
-            caller: if self.takes(visitor) { caller } else { Caller::UNKNOWN },
+            caller: if self.takes_visitor() { caller } else { Caller::UNKNOWN },
             durable: self.options().sync,
             mounting: visitor.mounting,
+            may_only_mount: self.lacks_grant,
             through_open: false,
             will_block: visitor.will_block,
         }
     }
 
     /// False for a visitor who was let in only to mount.
-    pub fn takes(&self, visitor: &Visitor) -> bool {
-        self.flavour.security == visitor.security
+    pub fn takes_visitor(&self) -> bool {
+        self.shortfall.is_none()
+    }
+
+    /// The flavours to mount with, best first.
+    pub fn offered(&self, visitor: &Visitor) -> Vec<Security> {
+        let flavours = |entry: &'a Entry| entry.options.flavours.iter().map(|it| it.security);
+        if !self.entry.client.is_certificate() || !visitor.is_in_the_clear() {
+            return flavours(self.entry).collect();
+        }
+        // It is not yet known which certificate the client has.
+        let certified = self.share.export.entries.iter().filter(|it| it.client.is_certificate());
+        let mut all = Vec::new();
+        for security in certified.flat_map(flavours) {
+            if !all.contains(&security) {
+                all.push(security);
+            }
+        }
+        all
     }
 
     pub fn require_taken(&self, visitor: &Visitor) -> Result<(), Refusal> {
-        if self.takes(visitor) {
-            return Ok(());
-        }
-        Err(self.table.refuse_security(self.path(), self.entry, visitor))
+        self.shortfall.map_or(Ok(()), |refusal| Err(self.refuse(refusal, visitor)))
     }
 
-    /// Whether `unmapped=deny` refuses the caller everything else.
+    /// Whether a mounting visitor may have a directory's attributes. Where something must be proved,
+    /// those who have not are told only of the root. Nothing is told without TLS if that is due,
+    /// since clients start it before their first call.
+    pub fn may_describe(&self, dir: &Node) -> bool {
+        self.shortfall.is_none_or(|refusal| {
+            let is_open = dir.position == Position::Root || self.options().demands()[0] == 0;
+            refusal == Refusal::WrongSecurity && is_open
+        })
+    }
+
+    /// Enforces `secure`.
+    pub fn check_port(&self, visitor: &Visitor) -> Result<(), Refusal> {
+        if self.flavour.secure && !net::is_reserved_port(visitor.peer.port()) {
+            return Err(self.refuse(Refusal::UnreservedPort, visitor));
+        }
+        Ok(())
+    }
+
+    fn refuse(&self, refusal: Refusal, visitor: &Visitor) -> Refusal {
+        self.table.refuse_entry(refusal, self.path(), self.entry, visitor)
+    }
+
+    /// Whether `unmapped=deny` or `grants` refuses the caller everything else.
     pub fn lets_only_mount(&self, caller: &Caller) -> bool {
-        self.flavour.ids.caller(caller).is_none()
+        self.lacks_grant || self.flavour.ids.caller(caller).is_none()
     }
 
     /// An export whose directory is missing, or not yet mounted, is not found.
@@ -89,6 +150,11 @@ impl<'a> Admitted<'a> {
     pub fn may_hold_export(&self, name: Name) -> bool {
         let tree = &self.table.junctions;
         !tree.all[self.share.junction].children.is_empty() && tree.is_nested_name(name.as_bytes())
+    }
+
+    /// The same, for exports that may ask for more proof than this one.
+    pub fn may_hold_stricter(&self, name: Name) -> bool {
+        self.table.junctions.has_guarded() && self.may_hold_export(name)
     }
 
     pub fn handle(&self, id: &NodeId) -> Handle {

@@ -55,7 +55,10 @@ pub(super) struct Junctions {
     by_id: HashMap<u64, usize>,
     /// The last names of the junctions that lie inside an export.
     nested_names: HashSet<OsString>,
-    views: Mutex<Recent<IpAddr, Arc<View>>>,
+    /// The exports that ask for some proof, by the inode numbers that they had when the table was made.
+    guarded: HashMap<u64, Vec<usize>>,
+    /// By address and certified names.
+    views: Mutex<Recent<(IpAddr, Vec<String>), Arc<View>>>,
 }
 
 /// What the exports have for one client.
@@ -92,10 +95,12 @@ impl Junctions {
             made: Time::now(),
             by_id: HashMap::default(),
             nested_names: HashSet::default(),
+            guarded: HashMap::default(),
             views: Mutex::new(Recent::new(VIEWS_KEPT)),
         };
         sorted.into_values().for_each(|(path, share)| tree.push(path, share));
         (0..tree.all.len()).for_each(|index| tree.note_ways(index, shares));
+        shares.iter().for_each(|share| tree.note_if_guarded(share));
         tree
     }
 
@@ -136,6 +141,27 @@ impl Junctions {
         self.all[index].ways = ways;
     }
 
+    fn note_if_guarded(&mut self, Share { export, .. }: &Share) {
+        if export.entries.iter().any(|entry| entry.options.demands() != [0, 0])
+            && export.path.file_name().is_some_and(|name| self.nested_names.contains(name))
+            && let (Some(index), Ok(found)) = (self.at(&export.path), export.path.metadata())
+        {
+            self.guarded.entry(found.ino()).or_default().push(index);
+        }
+    }
+
+    pub(super) fn has_guarded(&self) -> bool {
+        !self.guarded.is_empty()
+    }
+
+    /// The export below `top` that asks for some proof, and has this name and inode number.
+    pub(super) fn guarded(&self, top: usize, name: &[u8], inode: u64) -> Option<usize> {
+        self.guarded.get(&inode)?.iter().copied().find(|&index| {
+            let is_below = index != top && self.all[top].span.contains(&index);
+            is_below && self.all[index].path.file_name() == Some(OsStr::from_bytes(name))
+        })
+    }
+
     pub(super) fn with_id(&self, id: u64) -> Option<usize> {
         self.by_id.get(&id).copied()
     }
@@ -163,7 +189,8 @@ impl Junctions {
 
 impl Table {
     pub(super) fn view(&self, visitor: &Visitor) -> Result<Arc<View>, Refusal> {
-        let (views, client) = (&self.junctions.views, visitor.peer.ip());
+        let views = &self.junctions.views;
+        let client = (visitor.peer.ip(), visitor.certified_names().map(String::from).collect());
         let known = views.lock().peek(&client).cloned();
         if let Some(view) = known.filter(|view| view.made.elapsed() < VIEW_LASTS) {
             return Ok(view);

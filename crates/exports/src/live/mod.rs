@@ -1,6 +1,7 @@
 //! The exports in force: from a client and a handle or path to the stack that serves it.
 
 mod admitted;
+mod entrance;
 mod handle;
 mod junctions;
 mod mount_path;
@@ -18,7 +19,7 @@ pub use admitted::{Admitted, Visitor};
 pub use handle::{Handle, HandleKey};
 pub use pseudo::PseudoDir;
 pub use refusal::{Obstacle, Refusal};
-pub use table::Table;
+pub use table::{Authorities, Table};
 pub use walker::{Place, Walker};
 
 /// The current table. A call that is under way keeps the one it began with.

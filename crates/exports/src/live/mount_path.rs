@@ -8,6 +8,7 @@ use rules::NOBODY;
 use vfs::{At, Caller, Cx, Error, Kind, Name, Node, Position};
 
 use super::{Admitted, Obstacle, Table, Visitor};
+use crate::Security;
 
 /// How many symbolic links and `..` a path may hold in all.
 const MAX_DETOURS: usize = 40;
@@ -31,7 +32,11 @@ impl Table {
         let mut path = Path::new("/").join(asked);
         for _ in 0..=MAX_DETOURS {
             let (straight, after_dots) = split_at_dots(&path);
-            let detour = match self.covering(&straight, visitor)? {
+            let covering = match self.covering(&straight, visitor)? {
+                None if after_dots.is_none() => self.ahead_of_certificate(&straight, visitor),
+                covering => covering,
+            };
+            let detour = match covering {
                 None if self
                     .entries_for(visitor.peer.ip(), visitor.will_block)
                     .next()
@@ -58,6 +63,16 @@ impl Table {
             };
         }
         Err(Error::Denied.into())
+    }
+
+    /// Linux sends MOUNT without TLS, so a `cert:` client cannot be told from a stranger yet. Anyone
+    /// who knows the path of such an export gets the handle of its root, which grants nothing.
+    fn ahead_of_certificate(&self, path: &Path, visitor: &Visitor) -> Option<Admitted<'_>> {
+        let share = self.share_at(path).filter(|_| visitor.is_in_the_clear())?;
+        let entries = share.export.entries.iter().enumerate();
+        let mut certified = entries.filter(|(_, entry)| entry.client.is_certificate());
+        let stranger = Visitor { security: Security::None, ..*visitor };
+        certified.find_map(|(index, _)| self.enter(share, index, &stranger).ok())
     }
 }
 

@@ -7,6 +7,7 @@ use vfs::{Attrs, Device, Kind, NodeId};
 use super::handle::Unverified;
 use super::junctions::Junction;
 use super::{Handle, Refusal, Table, Visitor};
+use crate::Security;
 
 /// A generated directory that the client may know of.
 #[derive(Clone, Copy)]
@@ -40,6 +41,12 @@ impl Table {
 impl<'a> PseudoDir<'a> {
     pub(super) fn junction(&self) -> &'a Junction {
         &self.table.junctions.all[self.index]
+    }
+
+    /// It takes any flavour. Kerberos is worth naming only if some export has it.
+    pub fn offered(&self) -> Vec<Security> {
+        let is_used = |security: &Security| !security.is_kerberos() || self.table.has_kerberos;
+        Security::ALL.into_iter().filter(is_used).collect()
     }
 
     pub fn handle(&self) -> Handle {

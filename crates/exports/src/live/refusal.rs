@@ -20,7 +20,11 @@ pub enum Refusal {
     UnreservedPort,
     /// The entry does not take this kind of credentials.
     WrongSecurity,
-    /// The client's host name is needed and cannot be had just now.
+    /// The entry does not take this kind of connection.
+    WrongTransport,
+    /// No grant names the client and this uid.
+    NoGrant(u32),
+    /// The client's host name, or the user of its principal, is needed and cannot be had just now.
     NameLookupFailed,
     ReadOnly,
 }

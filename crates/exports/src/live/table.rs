@@ -1,11 +1,12 @@
 //! One loaded set of exports, with a stack of layers for each entry.
 
+use std::fmt;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use identity::Hosts;
+use identity::{Directory, Hosts};
 use vfs::{Fs, NodeId};
 
 use super::handle::{Signer, Tag, Unverified};
@@ -21,8 +22,20 @@ pub struct Table {
     /// Tags are short, so two exports may share one. The MAC then tells them apart.
     by_tag: HashMap<Tag, Vec<usize>>,
     hosts: Hosts,
+    pub(super) has_kerberos: bool,
+    pub(super) authorities: Authorities,
     pub(super) refusals: RefusalLog,
 }
+
+/// What decides about callers, beside the exports.
+#[derive(Clone)]
+pub struct Authorities {
+    pub directory: Arc<Directory>,
+    pub grants: Arc<IsGranted>,
+}
+
+/// Whether a grant lets the visitor's machine act as a uid just now.
+type IsGranted = dyn Fn(&Visitor, u32) -> bool + Send + Sync;
 
 pub(super) struct Share {
     pub export: Export,
@@ -33,13 +46,20 @@ pub(super) struct Share {
     pub junction: usize,
     matcher: Matcher,
     /// By entry, then by flavour.
-    stacks: Vec<Vec<Arc<dyn Fs>>>,
+    pub stacks: Vec<Vec<Arc<dyn Fs>>>,
+}
+
+impl Share {
+    pub(super) fn id(&self) -> u64 {
+        self.signer.tag.iter().fold(0, |id, byte| id << 8 | u64::from(*byte))
+    }
 }
 
 impl Table {
     pub fn new(
         exports: Vec<Export>,
         key: &HandleKey,
+        authorities: Authorities,
         mut stack: impl FnMut(&Path, &Options, &Flavour) -> Arc<dyn Fs>,
     ) -> Self {
         let share = |export: Export| {
@@ -56,12 +76,16 @@ impl Table {
             }
         };
         let shares: Vec<Share> = exports.into_iter().map(share).collect();
+        let entries = shares.iter().flat_map(|share| &share.export.entries);
+        let mut flavours = entries.flat_map(|entry| &entry.options.flavours);
         let mut table = Self {
+            has_kerberos: flavours.any(|flavour| flavour.security.is_kerberos()),
             junctions: Junctions::new(&shares, key),
             shares,
             by_path: HashMap::default(),
             by_tag: HashMap::default(),
             hosts: Hosts::default(),
+            authorities,
             refusals: RefusalLog::new(),
         };
         for (index, share) in table.shares.iter_mut().enumerate() {
@@ -76,7 +100,11 @@ impl Table {
         self.shares.iter().map(|share| &share.export).filter(|export| !export.entries.is_empty())
     }
 
-    /// The entry of each export that applies to `client`.
+    pub fn directory(&self) -> &Directory {
+        &self.authorities.directory
+    }
+
+    /// The entry of each export that applies to `client` when it shows no certificate.
     pub fn entries_for<'a>(
         &'a self,
         client: IpAddr,
@@ -95,9 +123,9 @@ impl Table {
             return Ok(());
         }
         listed.try_for_each(|entry| entry.map(drop))?;
-        let client = visitor.peer.ip();
+        let (client, certified) = (visitor.peer.ip(), or_certificate(visitor));
         let detail = format_args!(
-            "nothing is exported to that address; list it among an export's clients, or pass \
+            "nothing is exported to that address{certified}; list it among an export's clients, or pass \
              `--allow {client}`"
         );
         Err(self.refusals.note(client, Refusal::NotListed, None, detail))
@@ -109,16 +137,26 @@ impl Table {
         handle: &[u8],
         visitor: &Visitor,
     ) -> Result<(Admitted<'_>, NodeId), Refusal> {
-        let handle = Unverified::parse(handle)?;
-        let candidates = self.by_tag.get(&handle.tag).into_iter().flatten();
-        let (share, id) = candidates
-            .map(|index| &self.shares[*index])
-            .find_map(|share| Some((share, share.signer.verify(&handle)?)))
-            .ok_or(Refusal::UnknownHandle)?;
+        let (share, id) = self.verify(handle)?;
         match self.entry_of(share, visitor)? {
             Some(index) => Ok((self.enter(share, index, visitor)?, id)),
             None => Err(self.refuse_address(&share.export.path, visitor)),
         }
+    }
+
+    /// The [`Admitted::export_id`] of a handle's export, whoever that is open to.
+    pub fn export_id(&self, handle: &[u8]) -> Result<u64, Refusal> {
+        Ok(self.verify(handle)?.0.id())
+    }
+
+    #[inline]
+    fn verify(&self, handle: &[u8]) -> Result<(&Share, NodeId), Refusal> {
+        let handle = Unverified::parse(handle)?;
+        let candidates = self.by_tag.get(&handle.tag).into_iter().flatten();
+        candidates
+            .map(|index| &self.shares[*index])
+            .find_map(|share| Some((share, share.signer.verify(&handle)?)))
+            .ok_or(Refusal::UnknownHandle)
     }
 
     /// The longest export that covers `path` and lists the client, if there is one.
@@ -135,14 +173,16 @@ impl Table {
         Ok(None)
     }
 
+    pub(super) fn share_at(&self, path: &Path) -> Option<&Share> {
+        self.by_path.get(path).map(|index| &self.shares[*index])
+    }
+
     pub(super) fn entry_at(
         &self,
         path: &Path,
         visitor: &Visitor,
     ) -> Result<Option<(&Share, usize)>, Refusal> {
-        let Some(share) = self.by_path.get(path).map(|index| &self.shares[*index]) else {
-            return Ok(None);
-        };
+        let Some(share) = self.share_at(path) else { return Ok(None) };
         Ok(self.entry_of(share, visitor)?.map(|index| (share, index)))
     }
 
@@ -151,6 +191,9 @@ impl Table {
         share: &Share,
         visitor: &Visitor,
     ) -> Result<Option<usize>, Refusal> {
+        if let Some(index) = share.matcher.by_certificate(visitor.certified_names()) {
+            return Ok(Some(index));
+        }
         let (client, path) = (visitor.peer.ip(), &share.export.path);
         share.matcher.find(client, &self.hosts, visitor.will_block).map_err(|error| {
             let detail = format_args!(
@@ -161,47 +204,15 @@ impl Table {
         })
     }
 
-    pub(super) fn enter<'a>(
-        &'a self,
-        share: &'a Share,
-        index: usize,
-        visitor: &Visitor,
-    ) -> Result<Admitted<'a>, Refusal> {
-        let (path, entry) = (&share.export.path, &share.export.entries[index]);
-        let (client, port, at) = (visitor.peer.ip(), visitor.peer.port(), &entry.location);
-        let (flavours, security) = (&entry.options.flavours, visitor.security);
-        let matching = flavours.iter().position(|flavour| flavour.security == security);
-        let Some(chosen) = matching.or(visitor.mounting.then_some(0)) else {
-            return Err(self.refuse_security(path, entry, visitor));
-        };
-        if flavours[chosen].secure && !net::is_reserved_port(port) {
-            let detail = format_args!(
-                "it called from the unreserved port {port}, and {path:?} is `secure`; mount as \
-                 root with `resvport`, or add `insecure` at {at}"
-            );
-            return Err(self.refusals.note(client, Refusal::UnreservedPort, Some(path), detail));
-        }
-        let (flavour, fs) = (&flavours[chosen], &*share.stacks[index][chosen]);
-        Ok(Admitted { table: self, share, entry, flavour, fs })
-    }
-
-    pub(super) fn refuse_security(&self, path: &Path, entry: &Entry, visitor: &Visitor) -> Refusal {
-        let (security, at) = (visitor.security, &entry.location);
-        let detail = format_args!(
-            "it used sec={security}, which {path:?} does not offer it; mount with another sec=, \
-             or add `sec={security}` at {at}"
-        );
-        self.refusals.note(visitor.peer.ip(), Refusal::WrongSecurity, Some(path), detail)
-    }
-
     pub(super) fn refuse_address(&self, path: &Path, visitor: &Visitor) -> Refusal {
         let client = visitor.peer.ip();
         let export = path.ancestors().find(|ancestor| self.by_path.contains_key(*ancestor));
         if export.is_none() {
             return self.refuse_path(path, visitor);
         }
+        let certified = or_certificate(visitor);
         let detail = format_args!(
-            "{path:?} is not exported to that address; list it among the export's clients, or \
+            "{path:?} is not exported to that address{certified}; list it among the export's clients, or \
              pass `--allow {client}`"
         );
         self.refusals.note(client, Refusal::NotListed, export, detail)
@@ -211,4 +222,11 @@ impl Table {
         let detail = format_args!("{path:?} is not exported; `tabard status` lists what is");
         self.refusals.note(visitor.peer.ip(), Refusal::NotListed, None, detail)
     }
+}
+
+fn or_certificate(visitor: &Visitor) -> impl fmt::Display {
+    fmt::from_fn(|f| match &visitor.certified_names().collect::<Vec<_>>()[..] {
+        [] => Ok(()),
+        names => write!(f, ", nor to its certificate for {names:?}"),
+    })
 }

@@ -79,7 +79,33 @@ impl<'a> Walker<'a> {
             let below = way + 1..self.junction(way).span.end;
             self.table.view(&self.visitor).is_ok_and(|view| view.first_in(below).is_some())
         };
-        self.caller.is_root() && self.junction_of(export, dir).is_some_and(leads_on)
+        self.is_mounter() && self.junction_of(export, dir).is_some_and(leads_on)
+    }
+
+    /// For NFSv2 and NFSv3, whose look-ups otherwise stay in the outer export: the export that
+    /// `found` is the root of, if it asks more proof of this client.
+    pub fn stricter(
+        &self,
+        outer: &Admitted<'a>,
+        at: At,
+        found: &Node,
+    ) -> Result<Option<Admitted<'a>>, Refusal> {
+        let junction = self.junction_named(outer, at.dir, at.name, &Ok(found.clone()));
+        let Some(share) = junction.and_then(|index| self.junction(index).share) else {
+            return Ok(None);
+        };
+        let share = &self.table.shares[share];
+        let is_stricter =
+            |&index: &usize| share.export.entries[index].options.demands_more_than(outer.options());
+        let visitor = Visitor { mounting: false, ..self.visitor };
+        let entry = self.table.entry_of(share, &visitor)?.filter(is_stricter);
+        entry.map(|index| self.table.enter(share, index, &visitor)).transpose()
+    }
+
+    /// With Kerberos, root mounts as the machine's principal, which is no user.
+    fn is_mounter(&self) -> bool {
+        self.caller.is_root()
+            || (self.visitor.security.is_kerberos() && self.caller == Caller::UNKNOWN)
     }
 
     fn lookup_outside(&self, dir: &PseudoDir, name: Name) -> Result<Place<'a>, Obstacle> {
@@ -103,7 +129,7 @@ impl<'a> Walker<'a> {
         name: Name,
     ) -> Result<Place<'a>, Obstacle> {
         let found = export.fs.lookup(&self.cx(&export), At { dir, name });
-        let is_mounter = self.caller.is_root();
+        let is_mounter = self.is_mounter();
         let (may_enter, needs_stand_in) = match &found {
             Ok(node) => {
                 let is_submount = matches!(node.position, Position::MountPoint(_));
@@ -144,7 +170,14 @@ impl<'a> Walker<'a> {
             Ok(Node { position: Position::MountPoint(below), .. }) => {
                 tree.at(&export.path().join(below))
             }
-            _ => tree.child(self.junction_of(export, dir)?, name.as_bytes()),
+            _ => {
+                let way = self.junction_of(export, dir);
+                // A caller can hold the handle of a directory to which it cannot walk.
+                way.and_then(|way| tree.child(way, name.as_bytes())).or_else(|| {
+                    let inode = found.as_ref().ok().filter(|_| way.is_none())?.attrs.file_id;
+                    tree.guarded(export.share.junction, name.as_bytes(), inode)
+                })
+            }
         }
     }
 

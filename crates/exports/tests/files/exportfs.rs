@@ -147,8 +147,7 @@ fn read_etab(line: &str) -> ((String, String), Vec<String>) {
     general.sort();
     let flavours = lists.flat_map(|list| {
         let (names, flags) = list.split_once(',').expect("flags");
-        let names = names.split(':').filter(|name| !name.starts_with("krb5"));
-        names.map(move |name| {
+        names.split(':').map(move |name| {
             format!("{},{flags}", name.replace("unix", "sys").replace("null", "none"))
         })
     });

@@ -57,7 +57,8 @@ fn clients() {
         ("/ ^@()", "not a client"),
         ("/ ^fe80::1%eth0()", "not supported in this version"),
         ("/ ^gss/krb5p()", "`gss/` client is not supported in this version"),
-        ("/ ^cert:pc1()", "`cert:` client is not supported in this version"),
+        ("/ ^cert:*.lab()", "write one whole name"),
+        ("/ ^cert:()", "write one whole name"),
     ]);
 }
 
@@ -86,7 +87,7 @@ fn options() {
 
 #[test]
 fn features_to_come_are_refused_by_name() {
-    let options = "grants smb=pub owners=xattr casefold follow_symlinks dircache=5s audit=/log \
+    let options = "smb=pub owners=xattr casefold follow_symlinks dircache=5s audit=/log \
                    encrypt=/key bandwidth=1M layer=plugin:/x.so mirror=http://m refer=/x@h";
     for option in options.split(' ') {
         let name = option.split('=').next().unwrap();
@@ -96,8 +97,6 @@ fn features_to_come_are_refused_by_name() {
         )]);
     }
     check(&[
-        ("/ *(sec=^krb5p:krb5i)", "`sec=krb5p` is not supported in this version"),
-        ("/ *(xprtsec=^tls:mtls)", "`xprtsec` is not supported in this version"),
         ("/ *(source=^nfs://host/x)", "`nfs://host/x` is not supported in this version"),
         ("/ *(source=\"^KEY.pub@https://mirror.example/repo\")", "not supported in this version"),
         ("/ *(source=^relative)", "absolute path"),

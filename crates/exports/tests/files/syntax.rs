@@ -91,9 +91,12 @@ fn traps_work_as_on_the_linux_server_with_a_warning() {
         ("/T/d 192.0.2.*()", "/T/d 192.0.2.*()", &["not a network"]),
         ("/T/d [2001:db8::7]()", "/T/d [2001:db8::7]()", &["remove the brackets"]),
         ("/T/d 010.0.0.1()", "/T/d 010.0.0.1()", &["means the address 8.0.0.1"]),
-        ("/T/d *(sec=krb5p:sys,rw)", "/T/d *(rw)", &["`sec=krb5p` is not supported"]),
-        ("/T/d *(sec=krb5p,rw,sec=sys)", "/T/d *(rw)", &["krb5p", "write `sec=sys,ro`"]),
-        ("/T/d *(sec=krb5p,rw,sec=sys,ro)", "/T/d *()", &["krb5p"]),
+        ("/T/d *(sec=krb5p:sys,rw)", "/T/d *(rw,sec=krb5p,rw)", &[]),
+        ("/T/d *(sec=krb5p,rw,sec=sys)", "/T/d *(rw,sec=krb5p,rw)", &["write `sec=sys,ro`"]),
+        ("/T/d *(sec=krb5p,rw,sec=sys,ro)", "/T/d *(rw,sec=krb5p)", &[]),
+        ("/T/d *(sec=krb5,grants)", "/T/d *(sec=krb5,grants)", &["`grants` has no effect"]),
+        ("/T/d cert:a(xprtsec=none)", "/T/d cert:a(xprtsec=none)", &["admits nobody"]),
+        ("/T/d cert:a(rw) cert:A()", "/T/d cert:a(rw)", &["duplicate"]),
         ("/T/d -sec=sys,rw a*(ro)", "/T/d a*(rw)", &["stays `rw`"]),
         ("/T/d -sec=sys,rw a*(sec=sys,ro)", "/T/d a*()", &[]),
     ]);
@@ -116,7 +119,8 @@ fn stock_options_take_effect() {
         ("fsid=3000000001", "fsid=3000000001"),
         ("mp=/", "mountpoint=/"),
         ("sec=unix:null:sys", "sec=none"),
-        ("xprtsec=tls:none,subtree_check", ""),
+        ("xprtsec=mtls:tls:none,subtree_check", ""),
+        ("xprtsec=none,xprtsec=mtls:tls", "xprtsec=tls:mtls"),
     ];
     for (list, stated) in rows {
         site.check(Warning, &[(&format!("/T/d *({list})"), &format!("/T/d *({stated})"), &[])]);

@@ -10,7 +10,7 @@ use rpc::{Call, Fault};
 use vfs::{Error, LockMode, Opened, Rights};
 
 use super::Nlm;
-use super::admission::{Applicant, access_for};
+use super::admission::{Applicant, Application, access_for};
 use super::grants::Wish;
 use super::machines::{HostId, Machine, Sender};
 use super::wire::{Claim, Holding, Lock, LockArgs, ShareArgs, Status};
@@ -26,7 +26,7 @@ impl Nlm {
         mode: LockMode,
     ) -> Outcome<Option<Holding>> {
         // Any open file can be tested, whatever it is open for.
-        let admit = |access| self.admit(call, &lock.claim, access);
+        let admit = |access| self.admit(call, &lock.claim, access, false);
         let opened = match admit(Rights::READ) {
             Err(Obstacle::Failed(Error::Denied)) => admit(Rights::WRITE).or(Err(Status::Failed))?,
             admitted => admitted?,
@@ -144,7 +144,7 @@ impl Nlm {
         state: u32,
         grant: impl FnOnce(&mut Machine, Box<dyn Opened>) -> Outcome,
     ) -> Result<Outcome, Fault> {
-        let admitted = self.admit(call, claim, access).map_err(Status::from);
+        let admitted = self.admit(call, claim, access, reclaim).map_err(Status::from);
         // A client gives up a reclaim on any status, but repeats a call that has no reply.
         if reclaim && matches!(admitted, Err(Status::GracePeriod)) {
             return Err(Fault::NoReply);
@@ -233,8 +233,13 @@ impl Nlm {
         call: &Call,
         claim: &Claim,
         access: Rights,
+        reclaim: bool,
     ) -> Result<Box<dyn Opened>, Obstacle> {
-        Applicant::of(call).admit(&self.exports.current(), &claim.handle, access, call.will_block)
+        let record = || HostId::of(call, &claim.host_name).record();
+        let is_awaited =
+            reclaim && self.recovery.may_reclaim(Protocol::Nlm, &record(), Instant::now());
+        let (handle, will_block) = (&claim.handle, call.will_block);
+        Applicant::of(call).admit(self, Application { handle, access, is_awaited, will_block })
     }
 
     /// The process number, and below it a hash of all else that tells a machine's owners apart.

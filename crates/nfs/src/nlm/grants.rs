@@ -12,7 +12,7 @@ use rpc::xdr::Encoder;
 use vfs::{ByteRange, LockMode};
 
 use super::Nlm;
-use super::admission::{Applicant, access_for};
+use super::admission::{Applicant, Application, access_for};
 use super::claims::Outcome;
 use super::links::{Links, Target};
 use super::machines::{HostId, Machine, Sender};
@@ -144,7 +144,10 @@ impl Nlm {
         // The lock is taken only for a client that is there, and that may still have it.
         let (handle, access) = (&wish.lock.claim.handle, access_for(wish.mode));
         let is_eligible = links.reach(target, wish.by_message)
-            && wish.applicant.admit(&self.exports.current(), handle, access, &|| ()).is_ok();
+            && wish
+                .applicant
+                .admit(self, Application { handle, access, is_awaited: false, will_block: &|| () })
+                .is_ok();
         self.with_machine(sender, |machine| {
             machine.prepare_offer(cookie, is_eligible)?;
             self.note_change(machine, &wish.host).ok()

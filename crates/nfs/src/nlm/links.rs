@@ -73,7 +73,7 @@ pub(super) fn is_absent(Target { way, procedure }: Target) -> bool {
     match portmap::find_port(way, procedure.program, procedure.version, TIMEOUT) {
         Err(Error::Refused(refusal)) => refusal == Refusal::NoSuchProgram,
         Err(Error::Io(error)) => error.kind() == ErrorKind::ConnectionRefused,
-        Ok(_) | Err(Error::Malformed) => false,
+        Ok(_) | Err(_) => false,
     }
 }
 
@@ -89,6 +89,6 @@ fn connect(Target { way, procedure }: Target) -> Result<Client, Error> {
 }
 
 /// NLM takes no weaker credentials (XNFS, chapter 10).
-fn root() -> Auth {
+fn root() -> Auth<'static> {
     AuthSys::new(0, 0, &[]).map_or(Auth::None, Auth::Sys)
 }

@@ -32,11 +32,14 @@ use self::links::Links;
 use self::machines::{Machine, Machines, Sender};
 use self::monitor::Monitor;
 use self::procedures::Procedures;
+use crate::Nfs;
+use crate::vouchers::Vouchers;
 
 pub struct Nlm {
     /// For threads and callbacks, which must not keep it alive.
     this: Weak<Self>,
     exports: Arc<Live>,
+    vouchers: Arc<Vouchers>,
     arbiter: Arc<Arbiter>,
     recovery: Arc<Recovery>,
     lease: Duration,
@@ -49,14 +52,26 @@ pub struct Nlm {
 impl Nlm {
     /// NLM has no leases. `lease` is how long it waits to hear from a client.
     pub fn new(
-        exports: Arc<Live>,
+        nfs: &Nfs,
         arbiter: Arc<Arbiter>,
         recovery: Arc<Recovery>,
         lease: Duration,
     ) -> Arc<Self> {
+        let (exports, vouchers) = (Arc::clone(&nfs.exports), Arc::clone(&nfs.vouchers));
         let nlm = Arc::new_cyclic(|this| {
             let (this, (machines, couriers, hasher, cookies)) = (this.clone(), Default::default());
-            Self { this, exports, arbiter, recovery, lease, machines, couriers, hasher, cookies }
+            Self {
+                this,
+                exports,
+                vouchers,
+                arbiter,
+                recovery,
+                lease,
+                machines,
+                couriers,
+                hasher,
+                cookies,
+            }
         });
         nlm.await_previous(Instant::now());
         nlm

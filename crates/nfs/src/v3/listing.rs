@@ -111,7 +111,7 @@ pub(crate) fn each_entry(
             name: entry.name.as_bytes(),
             file_id: entry.file_id,
             cookie: cookies::outward(entry.cookie),
-            details: entry.id.zip(entry.attrs),
+            details: entry.id.zip(entry.attrs).filter(|_| !export.may_hold_stricter(entry.name)),
         })
     })?)
 }

@@ -35,7 +35,6 @@ pub struct Nfs4 {
     exports: Arc<Live>,
     arbiter: Arc<Arbiter>,
     turns: Turns,
-    names: identity::Names,
     lease: Duration,
     clients: Clients,
     /// By this, a client knows one server under two addresses, and again after a restart.
@@ -51,15 +50,7 @@ impl Nfs4 {
         identity: [u8; 16],
     ) -> io::Result<Arc<Self>> {
         let (turns, clients) = (Turns::new(), Clients::new(recovery));
-        let server = Arc::new(Self {
-            exports,
-            arbiter,
-            turns,
-            names: Default::default(),
-            lease,
-            clients,
-            identity,
-        });
+        let server = Arc::new(Self { exports, arbiter, turns, lease, clients, identity });
         let weak = Arc::downgrade(&server);
         std::thread::Builder::new().name("leases".into()).spawn(move || keep_time(&weak))?;
         Ok(server)

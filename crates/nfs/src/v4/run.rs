@@ -12,6 +12,7 @@ use super::opcodes::{
 };
 use super::status::{Outcome, Status};
 use super::{Nfs4, files, objects};
+use crate::credentials::Credentials;
 use crate::request::Request;
 
 pub(super) const MAX_OPERATIONS: u32 = 128;
@@ -62,8 +63,9 @@ pub(super) fn run(
 
     let table = server.exports.current();
     let reply_end = start + MAX_MESSAGE as usize - RPC_HEADER;
-    let compound =
-        Compound::new(server, call, Request::new(&table, call, false), header.minor, reply_end);
+    let credentials = Credentials::of(call, &table);
+    let request = Request::new(&table, &credentials, false);
+    let compound = Compound::new(server, call, request, header.minor, reply_end);
     let (operations, too_big) = (header.operations, Status::Resource);
     let mut run = Run { compound, operations, call_size, start, done: 0, too_big, slot: None };
     let outcome =

@@ -82,6 +82,7 @@ pub(super) enum Status {
     SeqFalseRetry = 10076,
     EncrAlgUnsupp = 10079,
     NotOnlyOp = 10081,
+    WrongCred = 10082,
     WrongType = 10083,
     DelegRevoked = 10087,
     UnionNotSupp = 10090,
@@ -130,7 +131,9 @@ impl From<Refusal> for Status {
         match refusal {
             Refusal::MalformedHandle => Self::BadHandle,
             Refusal::UnknownHandle => Self::Stale,
-            Refusal::NotListed => Self::Access,
+            Refusal::NotListed | Refusal::NoGrant(_) => Self::Access,
+            // Not WRONGSEC, which promises that SECINFO names a remedy.
+            Refusal::WrongTransport => Self::Access,
             Refusal::UnreservedPort => Self::Perm,
             Refusal::WrongSecurity => Self::WrongSec,
             Refusal::NameLookupFailed => Self::Delay,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use exports::{Admitted, Location, spelling};
+use exports::{Admitted, Location, Visitor, spelling};
 use serde::Serialize;
 use vfs::Rights;
 
@@ -24,6 +24,8 @@ pub(super) struct Matched {
     export: String,
     client: String,
     location: Location,
+    /// The flavour that the caller uses.
+    sec: &'static str,
 }
 
 #[derive(Serialize)]
@@ -57,11 +59,12 @@ impl Explanation {
 }
 
 impl Matched {
-    pub(super) fn new(export: &Admitted) -> Self {
+    pub(super) fn new(export: &Admitted, visitor: &Visitor) -> Self {
         Self {
             export: spelling(export.path()).to_string(),
             client: export.entry.client.to_string(),
             location: export.entry.location.clone(),
+            sec: visitor.security.name(),
         }
     }
 }
@@ -92,8 +95,11 @@ impl Verdict {
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.entry {
-            Some(Matched { export, client, location }) => {
+            Some(Matched { export, client, location, sec }) => {
                 writeln!(f, "entry    {export} {client}, at {location}")?;
+                if *sec != "sys" {
+                    writeln!(f, "sec      {sec}")?;
+                }
             }
             None => writeln!(f, "entry    none")?,
         }

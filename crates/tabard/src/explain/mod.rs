@@ -4,13 +4,17 @@
 //! for what the stack would not tell: whether a file is there, and whose it is.
 
 mod explanation;
+mod proofs;
 
 use std::net::SocketAddr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use drivers::{Host, HostSettings};
-use exports::{Admitted, HandleKey, Refusal, Security, Table, Visitor, real_so_far, spelling};
+use exports::{
+    Admitted, Authorities, HandleKey, Refusal, Security, Table, Visitor, real_so_far, spelling,
+};
 use locks::Arbiter;
 use rules::IdKind;
 use sys::credentials::server;
@@ -23,6 +27,7 @@ use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::stacks::Stacks;
 use explanation::{Explanation, Matched, ServerUser, Verdict};
+pub(crate) use proofs::Proofs;
 
 const DESCRIPTORS: usize = 256;
 
@@ -31,13 +36,30 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
     let state_folder = settings.state().ok().filter(|state| state.is_dir());
     let host =
         Host::new(&HostSettings { descriptors: DESCRIPTORS, state_folder, index_file: None });
-    let mut stacks = Stacks::new(host.context("cannot read local files")?, Arbiter::new());
+    let directory = crate::users::directory(settings)?;
+    // Grants are looked at below, and only if the entry has them.
+    let authorities = Authorities { directory, grants: Arc::new(|_, _| true) };
+    let host = host.context("cannot read local files")?;
+    let mut stacks = Stacks::new(host, Arbiter::new(), authorities);
     // No handle is made, so any key will do.
     let table = stacks.table(loaded.exports, &HandleKey([0; _]));
 
-    let client = args.client.to_canonical();
-    let (peer, security) = (SocketAddr::new(client, 0), Security::Sys);
-    let visitor = Visitor { peer, security, mounting: true, will_block: &|| () };
+    let (client, proofs) = (args.client.to_canonical(), &args.proofs);
+    let login = proofs.principal.iter().map(|name| table.directory().user_of(name, &|| ())).next();
+    let login = login.transpose().context("cannot look up the principal")?.flatten();
+    let caller = match (args.uid.zip(args.gid), &login) {
+        (Some((uid, gid)), _) => Caller { uid, gid, groups: &args.groups },
+        (None, Some(user)) => Caller { uid: user.uid, gid: user.gid, groups: &user.groups },
+        (None, None) => Caller::UNKNOWN,
+    };
+    let visitor = Visitor {
+        peer: SocketAddr::new(client, 0),
+        security: Security::Sys,
+        transport: &proofs.transport(),
+        uid: Some(caller.uid),
+        mounting: true,
+        will_block: &|| (),
+    };
     let written = std::path::absolute(&args.path).context("bad path")?;
     let mut covering = None;
     // Under `source=`, the path is only a name, and what it leads to here means nothing.
@@ -51,22 +73,44 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
         return Ok(Explanation::new(&written, None, None, Verdict::refused(reason)));
     };
 
-    let matched = Some(Matched::new(&export));
-    let caller = Caller { uid: args.uid, gid: args.gid, groups: &args.groups };
-    let stack = stacks.stack(export.path(), export.options(), export.flavour);
+    let visitor = Visitor { security: proofs.security(export.options()), ..visitor };
+    let export = table.covering(&path, &visitor).map_err(refused)?.unwrap_or(export);
+    let (matched, options) = (Some(Matched::new(&export, &visitor)), export.options());
+    let barrier = if !options.transports.allow(visitor.transport) {
+        Some(format!("the entry has `xprtsec={}` (see --tls and --cert)", options.transports))
+    } else if !export.takes_visitor() {
+        Some(format!("the entry does not offer sec={}", visitor.security))
+    } else if options.needs_grant(export.flavour) {
+        proofs.lack_of_grant(client, caller.uid, settings)
+    } else {
+        None
+    };
+    if let Some(reason) = barrier {
+        return Ok(Explanation::new(&path, matched, None, Verdict::refused(reason)));
+    }
+
+    let stack = stacks.stack(export.path(), options, export.flavour);
     let ids = &export.flavour.ids;
+    let rule = |kind, id| match &proofs.principal {
+        None => ids.explain(kind, id).to_string(),
+        Some(name) if login.is_none() => format!("{name:?} is no user here, so it is anonymous"),
+        Some(name) => format!("{name:?} has {kind} {id}; {}", ids.explain(kind, id)),
+    };
     let user = stack.enter(&Cx::new(caller), |cx| {
+        let is_replaced = ids.caller(&caller).is_some_and(|mapped| mapped.gid != cx.caller.gid);
         Ok(ServerUser {
             uid: cx.caller.uid,
             gid: cx.caller.gid,
             groups: cx.caller.groups.to_vec(),
-            uid_rule: ids.explain(IdKind::User, args.uid).to_string(),
-            gid_rule: ids.explain(IdKind::Group, args.gid).to_string(),
+            uid_rule: rule(IdKind::User, caller.uid),
+            gid_rule: match is_replaced {
+                true => "under `grants`, all groups come from the server".into(),
+                false => rule(IdKind::Group, caller.gid),
+            },
         })
     });
     let refusal = match user {
-        _ if !export.takes(&visitor) => "the entry does not offer sec=sys".into(),
-        Err(Error::Denied) => format!("uid {}: {}", args.uid, ids.explain(IdKind::User, args.uid)),
+        Err(Error::Denied) => format!("uid {}: {}", caller.uid, rule(IdKind::User, caller.uid)),
         user => {
             let user = user.context("cannot look up the caller's groups")?;
             let driver = stacks.volume(export.path(), export.options());
@@ -91,6 +135,7 @@ fn way_around<'a>(table: &'a Table, export: &Admitted, visitor: &Visitor) -> Opt
         true => is_mount_point(export.path()),
         false => between.any(is_mount_point),
     };
+    let is_stopped = is_stopped || export.options().demands_more_than(outer.options());
     (!is_stopped && !outer.options().names_source && !export.options().names_source)
         .then_some(outer)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use exports::Live;
 use locks::{Arbiter, Recovery};
 use nfs::{Mount, Nfs, Nfs4, NfsAcl, Nlm};
-use rpc::{Dispatcher, Program};
+use rpc::{Dispatcher, Gss, Program};
 
 use crate::failure::{Context, Failure};
 use crate::settings::Settings;
@@ -22,6 +22,7 @@ impl Programs {
     pub(super) fn new(
         exports: &Arc<Live>,
         arbiter: &Arc<Arbiter>,
+        gss: &Arc<Gss>,
         state: &State,
         settings: &Settings,
     ) -> Result<Self, Failure> {
@@ -32,9 +33,9 @@ impl Programs {
         if let Some(versions) = settings.nfs_versions.before_4() {
             let mounts = Arc::new(Mount::new(exports.clone(), &versions));
             programs.push(mount.insert(mounts).clone());
-            let locks = Nlm::new(exports.clone(), arbiter.clone(), recovery.clone(), lease);
+            let nfs = Arc::new(Nfs::new(exports.clone(), versions.clone()));
+            let locks = Nlm::new(&nfs, arbiter.clone(), recovery.clone(), lease);
             programs.extend(nlm.insert(locks).programs(&versions));
-            let nfs = Arc::new(Nfs::new(exports.clone(), versions));
             programs.push(nfs.clone());
             programs.push(Arc::new(NfsAcl(nfs)));
         }
@@ -43,7 +44,8 @@ impl Programs {
             let nfs4 = Nfs4::new(exports, arbiter, recovery.clone(), lease, state.identity());
             programs.push(nfs4.context("cannot serve NFSv4")?);
         }
-        let dispatcher = Arc::new(Dispatcher::new(programs).with_udp(settings.udp));
+        let dispatcher = Dispatcher::new(programs).with_udp(settings.udp).with_gss(gss.clone());
+        let dispatcher = Arc::new(dispatcher);
         Ok(Self { dispatcher, mount, nlm, recovery })
     }
 }

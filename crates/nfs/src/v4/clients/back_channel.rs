@@ -28,7 +28,7 @@ const CALLS_KEPT: usize = 4096;
 #[derive(Clone, Copy)]
 pub(super) struct Target {
     program: u32,
-    auth: Auth,
+    auth: Auth<'static>,
 }
 
 impl Target {

@@ -21,7 +21,8 @@ use crate::v4::files::StateId;
 use crate::v4::status::Status;
 
 const MAX_THREADS: usize = 256;
-const MAX_THREADS_PER_ADDRESS: usize = 4;
+/// A recall may have to reach a whole cluster behind one router within a lease.
+const MAX_THREADS_PER_ADDRESS: usize = 64;
 /// Past this many queued, word of a freed lock is dropped: the client polls anyway. Recalls are
 /// bounded by the limit on delegations.
 const MAX_QUEUED_NOTICES: usize = 1024;
@@ -109,7 +110,7 @@ impl Outbox {
             return;
         }
         let Some(client) = self.client.upgrade() else { return };
-        let Some(permit) = Permit::take(&self.shared, client.owner.origin.address) else { return };
+        let Some(permit) = Permit::take(&self.shared, client.address) else { return };
         let thread = std::thread::Builder::new().name("callback".into());
         let sending = thread.spawn(move || {
             client.send_all();

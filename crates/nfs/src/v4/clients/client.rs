@@ -1,6 +1,6 @@
 //! One incarnation of one client.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,22 +10,10 @@ use rpc::Auth;
 
 use super::callbacks::{Callbacks, Outbox};
 use super::grace::Reclaiming;
+use super::origin::{Claimant, Digest, Origin, Whereabouts};
+use super::protection::Protected;
 use super::session::Sessions;
 use crate::v4::files::Files;
-
-/// Where calls come from. A client's ids, sessions and state answer only to the origin that made
-/// them, so neither another machine nor an ordinary user of the same one can touch them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Origin {
-    pub address: IpAddr,
-    pub is_reserved_port: bool,
-}
-
-impl Origin {
-    pub(super) fn of(peer: SocketAddr) -> Self {
-        Self { address: peer.ip(), is_reserved_port: net::is_reserved_port(peer.port()) }
-    }
-}
 
 /// What stays the same when a client restarts.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,19 +27,24 @@ pub(super) struct Owner {
 impl Owner {
     /// How it is known across restarts of the server. This is stored, so it must not change.
     pub(super) fn record_name(&self) -> Vec<u8> {
-        let port = if self.origin.is_reserved_port { "reserved" } else { "unreserved" };
         let minor = u8::from(self.uses_sessions);
-        [format!("{} {port} 4.{minor} ", self.origin.address).as_bytes(), &self.name].concat()
+        [format!("{} 4.{minor} ", self.origin).as_bytes(), &self.name].concat()
     }
 }
 
-/// The user that made a client id. `None` stands for no credentials.
-pub(super) type Principal = Option<u32>;
+/// The user that made a client id.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Principal {
+    Nobody,
+    Uid(u32),
+    Kerberos(Digest),
+}
 
 pub(super) fn principal(auth: &Auth) -> Principal {
     match auth {
-        Auth::None => None,
-        Auth::Sys(sys) => Some(sys.uid),
+        Auth::None => Principal::Nobody,
+        Auth::Sys(sys) => Principal::Uid(sys.uid),
+        Auth::Gss { principal, .. } => Principal::Kerberos(Digest::of([*principal])),
     }
 }
 
@@ -61,6 +54,8 @@ pub(super) struct Introduction {
     /// Changes when the client restarts.
     pub verifier: [u8; 8],
     pub principal: Principal,
+    pub address: IpAddr,
+    pub protected: Option<Protected>,
 }
 
 pub(in crate::v4) struct Client {
@@ -70,6 +65,10 @@ pub(in crate::v4) struct Client {
     pub(super) owner: Owner,
     pub(super) verifier: [u8; 8],
     pub(super) principal: Principal,
+    /// The one that it had when it was made, and whose limits it shares.
+    pub(super) address: IpAddr,
+    pub(super) protected: Option<Protected>,
+    whereabouts: Whereabouts,
     pub(super) sessions: Mutex<Sessions>,
     pub(super) outbox: Outbox,
     pub(super) reclaiming: Mutex<Reclaiming>,
@@ -84,8 +83,8 @@ impl Client {
         entries: &Arc<Quota>,
         now: Instant,
     ) -> Arc<Self> {
-        let Introduction { owner, verifier, principal } = said;
-        let holder = Holder::new(owner.origin.address);
+        let Introduction { owner, verifier, principal, address, protected } = said;
+        let holder = Holder::new(address);
         Arc::new_cyclic(|client| Self {
             id,
             holder,
@@ -93,11 +92,18 @@ impl Client {
             owner,
             verifier,
             principal,
+            address,
+            protected,
+            whereabouts: Whereabouts::default(),
             sessions: Mutex::default(),
             outbox: Outbox::new(client.clone(), callbacks),
             reclaiming: Mutex::new(Reclaiming::new(now)),
             renewed: Mutex::new(now),
         })
+    }
+
+    pub(super) fn answers_to(&self, claimant: &Claimant) -> bool {
+        self.whereabouts.admit(claimant, self.owner.origin)
     }
 
     pub(super) fn renew(&self, now: Instant) {

@@ -6,9 +6,11 @@ use std::time::Instant;
 use rpc::xdr::{Decoder, Encoder};
 
 use super::client::Introduction;
+use super::protection::Protected;
 use super::registry::Registry;
 use super::{Client, MAX_OPAQUE_LEN};
 use crate::v4::compound::Compound;
+use crate::v4::opcodes::{DESTROY_CLIENTID, EXCHANGE_ID};
 use crate::v4::status::{Outcome, Status};
 
 const NO_PNFS: u32 = 0x0001_0000;
@@ -17,22 +19,13 @@ const CONFIRMED: u32 = 0x8000_0000;
 /// Everything that a client may set.
 const CLIENT_FLAGS: u32 = UPDATE | 0x0007_0103;
 
-const NO_PROTECTION: u32 = 0;
-const MACHINE_CREDENTIAL: u32 = 1;
-const SECRET_STATE_VERIFIER: u32 = 2;
-
 pub(super) fn exchange_id(
     compound: &mut Compound,
     args: &mut Decoder,
     out: &mut Encoder,
 ) -> Outcome {
-    let (said, flags) = (compound.introduction(args)?, args.u32()?);
-    match args.u32()? {
-        NO_PROTECTION => {}
-        MACHINE_CREDENTIAL => return Err(Status::Inval), // It takes RPCSEC_GSS.
-        SECRET_STATE_VERIFIER => return Err(Status::EncrAlgUnsupp),
-        _ => return Err(Status::BadXdr),
-    }
+    let (mut said, flags) = (compound.introduction(args)?, args.u32()?);
+    said.protected = Protected::decode(args, &compound.call.auth)?;
     let _implementation = args.optional(|args| {
         Ok((args.opaque(MAX_OPAQUE_LEN)?, args.opaque(MAX_OPAQUE_LEN)?, args.fixed::<12>()?))
     })?;
@@ -40,6 +33,10 @@ pub(super) fn exchange_id(
         return Err(Status::Inval);
     }
     let mut registry = compound.server.clients.registry.write();
+    if let Some(known) = registry.confirmed_of(&said.owner) {
+        let refusal = if flags & UPDATE == 0 { Status::ClidInUse } else { Status::Perm };
+        compound.require_maker(&known, EXCHANGE_ID).or(Err(refusal))?;
+    }
     let (client, displaced) = if flags & UPDATE == 0 {
         introduce(&mut registry, said)?
     } else {
@@ -52,7 +49,7 @@ pub(super) fn exchange_id(
     out.u64(client.id);
     out.u32(client.sessions.lock().next_creation());
     out.u32(NO_PNFS | if is_confirmed { CONFIRMED } else { 0 });
-    out.u32(NO_PROTECTION);
+    Protected::encode(client.protected, out);
     out.u64(0); // The server's minor id, major id and scope.
     out.opaque(&compound.server.identity);
     out.opaque(&compound.server.identity);
@@ -94,7 +91,8 @@ pub(super) fn destroy_clientid(
 ) -> Outcome {
     let id = args.u64()?;
     let mut registry = compound.server.clients.registry.write();
-    let client = registry.get(id, compound.origin(), true)?;
+    let client = registry.get(id, &compound.claimant(), true)?;
+    compound.require_maker(&client, DESTROY_CLIENTID)?;
     if client.has_state() || compound.session_client.as_ref().is_some_and(|own| own.id == id) {
         return Err(Status::ClientIdBusy);
     }

@@ -57,7 +57,7 @@ impl Compound<'_> {
             (self.call.will_block)();
         }
         recovery.record(Protocol::Nfs4, &name()).map_err(|error| {
-            let address = client.owner.origin.address;
+            let address = client.address;
             tracing::error!(
                 "cannot record {address} in the state folder, so it can open nothing: {error}"
             );

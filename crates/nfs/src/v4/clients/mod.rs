@@ -7,11 +7,14 @@ mod callbacks;
 mod client;
 mod exchange_id;
 mod grace;
+mod origin;
+mod protection;
 mod registry;
 mod session;
 mod session_operations;
 mod setclientid;
 
+use std::hash::RandomState;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,7 +28,8 @@ use super::opcodes;
 use super::status::{Outcome, Status};
 use callbacks::Callbacks;
 pub(super) use client::Client;
-use client::Origin;
+pub(super) use origin::Digest;
+use origin::{Claimant, Origin};
 use registry::Registry;
 pub(super) use session::Sequenced;
 pub(super) use session_operations::sequence;
@@ -53,20 +57,21 @@ pub(super) struct Clients {
     registry: RwLock<Registry>,
     recovery: Arc<Recovery>,
     callbacks: Arc<Callbacks>,
+    hasher: RandomState,
 }
 
 impl Clients {
     pub(super) fn new(recovery: Arc<Recovery>) -> Self {
         let callbacks = Arc::<Callbacks>::default();
         let registry = RwLock::new(Registry::new(recovery.boot(), Arc::clone(&callbacks)));
-        Self { registry, recovery, callbacks }
+        Self { registry, recovery, callbacks, hasher: RandomState::new() }
     }
 
     pub(super) fn tick(&self, now: Instant, lease: Duration) {
         let lapsed = self.registry.write().take_lapsed(now, lease);
         for client in lapsed {
             if !client.files.lock().is_empty() {
-                let address = client.owner.origin.address;
+                let address = client.address;
                 tracing::info!("the lease of {address} has run out; its opens and locks are freed");
             }
             self.end(&client);
@@ -107,7 +112,7 @@ impl Compound<'_> {
         if let Some(client) = &self.session_client {
             return Ok(Arc::clone(client));
         }
-        let client = self.server.clients.registry.read().confirmed(id, self.origin(), false)?;
+        let client = self.server.clients.registry.read().confirmed(id, &self.claimant(), false)?;
         client.renew(Instant::now());
         Ok(client)
     }
@@ -125,8 +130,20 @@ impl Compound<'_> {
         }
     }
 
-    fn origin(&self) -> Origin {
-        Origin::of(self.call.peer)
+    /// An open that a principal made, and its locks, can be changed only by that principal or by the
+    /// client's own.
+    pub(super) fn require_opener(&self, client: &Client, id: &StateId) -> Outcome {
+        let Some(opener) = client.files.lock().opener(id) else { return Ok(()) };
+        let caller = Digest::of_principal(&self.call.auth);
+        match caller.map(Origin::Principal) {
+            origin if caller == Some(opener) || origin == Some(client.owner.origin) => Ok(()),
+            _ if self.minor == 0 => Err(Status::Access),
+            _ => Err(Status::WrongCred),
+        }
+    }
+
+    fn claimant(&self) -> Claimant {
+        Claimant::new(&self.call.auth, &self.request.visitor)
     }
 
     /// Ends the incarnation that a new one has displaced, if any.

@@ -12,7 +12,8 @@ use locks::Quota;
 use vfs::Recent;
 
 use super::callbacks::Callbacks;
-use super::client::{Client, Introduction, Origin, Owner};
+use super::client::{Client, Introduction, Owner};
+use super::origin::{Claimant, Origin};
 use super::session::CacheBudget;
 use crate::v4::files::Files;
 use crate::v4::status::{Outcome, Status};
@@ -54,26 +55,27 @@ impl Registry {
         Self { boot, by_id, by_owner, by_address, ended, reply_cache, callbacks, entries }
     }
 
-    /// Confirmed or not. To any other origin, a client does not exist.
-    pub(super) fn get(&self, id: u64, origin: Origin, uses_sessions: bool) -> Outcome<Arc<Client>> {
-        let is_theirs =
-            |owner: &Owner| (owner.origin, owner.uses_sessions) == (origin, uses_sessions);
-        self.by_id
-            .get(&id)
-            .filter(|client| is_theirs(&client.owner))
-            .cloned()
-            .ok_or(Status::StaleClientId)
+    /// Confirmed or not, and whoever asks.
+    pub(super) fn find(&self, id: u64, uses_sessions: bool) -> Option<Arc<Client>> {
+        self.by_id.get(&id).filter(|client| client.owner.uses_sessions == uses_sessions).cloned()
+    }
+
+    /// The same, but to a stranger a client does not exist.
+    pub(super) fn get(&self, id: u64, by: &Claimant, uses_sessions: bool) -> Outcome<Arc<Client>> {
+        self.find(id, uses_sessions).filter(|it| it.answers_to(by)).ok_or(Status::StaleClientId)
     }
 
     pub(super) fn confirmed(
         &self,
         id: u64,
-        origin: Origin,
+        by: &Claimant,
         uses_sessions: bool,
     ) -> Outcome<Arc<Client>> {
-        match self.get(id, origin, uses_sessions) {
+        // Where a principal's users were is forgotten, and they must hear of it too.
+        let is_theirs = |origin: &Origin| by.is(*origin) || matches!(origin, Origin::Principal(_));
+        match self.get(id, by, uses_sessions) {
             Ok(client) if self.is_confirmed(&client) => Ok(client),
-            _ if self.ended.peek(&id) == Some(&origin) => Err(Status::Expired),
+            _ if self.ended.peek(&id).is_some_and(is_theirs) => Err(Status::Expired),
             _ => Err(Status::StaleClientId),
         }
     }
@@ -97,7 +99,7 @@ impl Registry {
     /// Makes an unconfirmed incarnation, in place of any other.
     pub(super) fn introduce(&mut self, said: Introduction, now: Instant) -> Outcome<Arc<Client>> {
         self.remove_unconfirmed(&said.owner);
-        let address = said.owner.origin.address;
+        let address = said.address;
         let of_address = self.by_address.get(&address).map_or(0, |address| address.clients);
         if self.by_id.len() >= MAX_CLIENTS || of_address >= MAX_CLIENTS_PER_ADDRESS {
             return Err(Status::Resource);
@@ -142,14 +144,13 @@ impl Registry {
         } else {
             self.by_owner.insert(client.owner.clone(), left);
         }
-        let origin = client.owner.origin;
-        let address = self.by_address.entry(origin.address).or_default();
+        let address = self.by_address.entry(client.address).or_default();
         address.clients -= 1;
         if address.clients == 0 {
-            self.by_address.remove(&origin.address);
+            self.by_address.remove(&client.address);
         }
         if was_confirmed {
-            self.ended.insert(client.id, origin);
+            self.ended.insert(client.id, client.owner.origin);
         }
         was_confirmed
     }
@@ -164,7 +165,7 @@ impl Registry {
 
     /// The budgets that a session of `client` draws on: its address's, and the server's.
     pub(super) fn reply_cache(&self, client: &Client) -> [CacheBudget; 2] {
-        let address = self.by_address.get(&client.owner.origin.address);
+        let address = self.by_address.get(&client.address);
         [address.map(|a| a.reply_cache.clone()).unwrap_or_default(), self.reply_cache.clone()]
     }
 
@@ -190,17 +191,24 @@ pub(super) fn random() -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::v4::clients::client::Principal;
 
     const LEASE: Duration = Duration::from_secs(90);
 
-    fn origin(host: u8) -> Origin {
-        Origin { address: [192, 0, 2, host].into(), is_reserved_port: true }
+    fn at(host: u8, is_reserved_port: bool) -> Claimant {
+        let address = [192, 0, 2, host].into();
+        let place = Origin::Address { address, is_reserved_port, has_tls: false };
+        Claimant { principal: None, place }
     }
 
     fn said(host: u8, name: &str) -> Introduction {
-        let owner =
-            Owner { origin: origin(host), uses_sessions: false, name: name.as_bytes().into() };
-        Introduction { owner, verifier: [0; 8], principal: Some(0) }
+        let owner = Owner {
+            origin: at(host, true).place,
+            uses_sessions: false,
+            name: name.as_bytes().into(),
+        };
+        let (principal, address) = (Principal::Uid(0), [192, 0, 2, host].into());
+        Introduction { owner, verifier: [0; 8], principal, address, protected: None }
     }
 
     fn joined(
@@ -219,15 +227,14 @@ mod tests {
         let (mut registry, now) = (Registry::new(1, Arc::default()), Instant::now());
         let (first, _) = joined(&mut registry, 1, "pc", now);
         assert_eq!(joined(&mut registry, 2, "pc", now).1, None);
-        let unreserved = Origin { is_reserved_port: false, ..origin(1) };
-        for stranger in [origin(2), unreserved] {
+        for stranger in [at(2, true), at(1, false)] {
             assert_eq!(
-                registry.confirmed(first.id, stranger, false).err(),
+                registry.confirmed(first.id, &stranger, false).err(),
                 Some(Status::StaleClientId)
             );
         }
         assert_eq!(joined(&mut registry, 1, "pc", now).1, Some(first.id));
-        assert_eq!(registry.confirmed(first.id, origin(1), false).err(), Some(Status::Expired));
+        assert_eq!(registry.confirmed(first.id, &at(1, true), false).err(), Some(Status::Expired));
     }
 
     #[test]

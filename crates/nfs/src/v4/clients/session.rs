@@ -16,7 +16,10 @@ const MAX_SESSIONS_PER_CLIENT: usize = 32;
 const MAX_SLOTS: u32 = 64;
 const MAX_CACHED_REPLY: u32 = 16 * 1024;
 /// What the slots of one address, and of all, may come to hold.
-const CACHE_LIMITS: [usize; 2] = [256 << 20, 4 << 30];
+const CACHE_LIMITS: [usize; 2] = [1 << 30, 4 << 30];
+/// A session gets at most this part of what is left, so that the last node of a cluster behind one
+/// router still finds room.
+const CACHE_SHARES: usize = 2048;
 /// A reply this short is kept even if the client did not ask.
 const ALWAYS_CACHED: usize = 512;
 /// An RPC header and a lone SEQUENCE need this much.
@@ -86,7 +89,8 @@ fn affordable(budgets: &[CacheBudget; 2], slot_bytes: usize) -> u32 {
         limit.saturating_sub(budget.0.load(Ordering::Relaxed))
     };
     let left = budgets.iter().zip(CACHE_LIMITS).map(left).min().unwrap_or_default();
-    (left / slot_bytes).try_into().unwrap_or(u32::MAX)
+    let slots = left / slot_bytes;
+    slots.div_ceil(CACHE_SHARES).try_into().unwrap_or(u32::MAX)
 }
 
 /// `channel_attrs4`
@@ -288,14 +292,23 @@ mod tests {
     }
 
     #[test]
+    fn a_cluster_behind_one_address_has_room() {
+        let (budgets, node) = (Default::default(), Channel { max_cached_reply: 8192, ..GREEDY });
+        let join =
+            |_| Sessions::default().create(1, node, BackChannel::default(), Clone::clone(&budgets));
+        let sessions: Vec<_> = (0..4096).map(join).map(Result::unwrap).collect();
+        assert_eq!((sessions[0].fore.slots, sessions[4095].fore.slots), (MAX_SLOTS, 9));
+    }
+
+    #[test]
     fn sessions_are_limited_by_client_and_by_address() {
         let budgets = <[CacheBudget; 2]>::default();
-        let mut clients: Vec<Sessions> = (0..100).map(|_| Sessions::default()).collect();
+        let mut clients: Vec<Sessions> = (0..400).map(|_| Sessions::default()).collect();
         for sessions in &mut clients {
             while create(sessions, &budgets).is_ok() {}
         }
-        assert_eq!((clients[0].open.len(), clients[99].open.len()), (MAX_SESSIONS_PER_CLIENT, 0));
-        assert!(create(&mut clients[99], &[CacheBudget::default(), budgets[1].clone()]).is_ok());
+        assert_eq!((clients[0].open.len(), clients[399].open.len()), (MAX_SESSIONS_PER_CLIENT, 0));
+        assert!(create(&mut clients[399], &[CacheBudget::default(), budgets[1].clone()]).is_ok());
         clients.clear();
         assert_eq!(budgets.map(|budget| budget.0.load(Ordering::Relaxed)), [0, 0]);
     }

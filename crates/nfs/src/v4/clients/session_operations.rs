@@ -12,6 +12,7 @@ use super::back_channel::{BackChannel, Target};
 use super::client::principal;
 use super::session::{Channel, Sequenced, Session, SessionId, client_id};
 use crate::v4::compound::Compound;
+use crate::v4::opcodes::{BACKCHANNEL_CTL, BIND_CONN_TO_SESSION, CREATE_SESSION, DESTROY_SESSION};
 use crate::v4::status::{Outcome, Status};
 
 const WITH_BACK_CHANNEL: u32 = 0x2;
@@ -29,8 +30,12 @@ const DELEGATION_REVOKED: u32 = 0x40;
 impl Compound<'_> {
     fn session(&self, id: &SessionId) -> Outcome<(Arc<Client>, Arc<Session>)> {
         // Only a confirmed client has sessions.
-        let client = self.server.clients.registry.read().get(client_id(id), self.origin(), true);
-        let client = client.map_err(|_| Status::BadSession)?;
+        let client = self.server.clients.registry.read().find(client_id(id), true);
+        // If its machine binds each connection, it is by those that its users are known.
+        let is_known = |client: &Arc<Client>| {
+            client.answers_to(&self.claimant()) || client.enforces(BIND_CONN_TO_SESSION)
+        };
+        let client = client.filter(is_known).ok_or(Status::BadSession)?;
         let session = client.sessions.lock().get(id)?;
         Ok((client, session))
     }
@@ -58,10 +63,12 @@ pub(in crate::v4) fn sequence(
     if operations > limits.max_operations {
         return Err(Status::TooManyOps);
     }
-    session.associate(compound.connection()?);
-    // Not the arguments: a true retry may carry a newer state id.
-    let request = foldhash::fast::FixedState::default().hash_one((compound.call.auth, operations));
-    let sequenced = session.begin(slot, sequence, request, cache)?;
+    if !client.enforces(BIND_CONN_TO_SESSION) {
+        session.associate(compound.connection()?);
+    } else if !session.is_associated(compound.connection()?) {
+        return Err(Status::ConnNotBoundToSession);
+    }
+    let sequenced = session.begin(slot, sequence, request_digest(compound, operations), cache)?;
     client.renew(Instant::now());
 
     out.fixed(&id);
@@ -70,6 +77,18 @@ pub(in crate::v4) fn sequence(
     }
     compound.session_client = Some(client);
     Ok(sequenced)
+}
+
+/// Not of the arguments: a true retry may carry a newer state id. Whoever has proved something gets
+/// an odd digest that nobody can work out, so that a cached reply goes to no one else.
+fn request_digest(compound: &Compound, operations: u32) -> u64 {
+    let (auth, visitor) = (&compound.call.auth, &compound.request.visitor);
+    if visitor.security.is_kerberos() || !visitor.is_in_the_clear() {
+        let transport = std::mem::discriminant(visitor.transport);
+        compound.server.clients.hasher.hash_one((auth, transport, operations)) | 1
+    } else {
+        foldhash::fast::FixedState::default().hash_one((auth, operations)) << 1
+    }
 }
 
 fn status_flags(client: &Client) -> u32 {
@@ -88,7 +107,10 @@ pub(super) fn create(compound: &mut Compound, args: &mut Decoder, out: &mut Enco
         return Err(Status::Inval);
     }
     let mut registry = compound.server.clients.registry.write();
-    let client = registry.get(id, compound.origin(), true)?;
+    let client = registry.get(id, &compound.claimant(), true)?;
+    let refusal =
+        if registry.is_confirmed(&client) { Status::WrongCred } else { Status::ClidInUse };
+    compound.require_maker(&client, CREATE_SESSION).or(Err(refusal))?;
     let mut sessions = client.sessions.lock();
     if let Some((_, result)) = sessions.last_creation.as_ref().filter(|(last, _)| *last == number) {
         out.fixed(result);
@@ -124,6 +146,7 @@ pub(super) fn create(compound: &mut Compound, args: &mut Decoder, out: &mut Enco
 
 pub(super) fn destroy(compound: &mut Compound, args: &mut Decoder, _: &mut Encoder) -> Outcome {
     let (client, session) = compound.session(&args.fixed()?)?;
+    compound.require_maker(&client, DESTROY_SESSION)?;
     if !session.is_associated(compound.connection()?) {
         return Err(Status::ConnNotBoundToSession);
     }
@@ -142,7 +165,8 @@ pub(super) fn bind_connection(
         FORE_OR_BOTH | BACK_OR_BOTH => FORE | BACK,
         _ => return Err(Status::BadXdr),
     };
-    let ((_, session), connection) = (compound.session(&id)?, compound.connection()?);
+    let ((client, session), connection) = (compound.session(&id)?, compound.connection()?);
+    compound.require_maker(&client, BIND_CONN_TO_SESSION)?;
     session.associate(connection);
     if direction & BACK != 0 {
         session.back.lock().bind(connection);
@@ -161,6 +185,7 @@ pub(super) fn control_back_channel(
 ) -> Outcome {
     let target = Target::decode(args)?.ok_or(Status::EncrAlgUnsupp)?;
     let client = compound.session_client.as_ref().ok_or(Status::OpNotInSession)?;
+    compound.require_maker(client, BACKCHANNEL_CTL)?;
     let connection = compound.connection()?;
     for session in client.sessions.lock().open.iter().filter(|s| s.is_associated(connection)) {
         session.back.lock().retarget(target);

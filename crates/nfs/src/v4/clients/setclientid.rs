@@ -17,9 +17,10 @@ impl Compound<'_> {
     pub(super) fn introduction(&self, args: &mut Decoder) -> Outcome<Introduction> {
         let (verifier, name) = (args.fixed()?, args.opaque(MAX_OPAQUE_LEN)?);
         self.request.table.admit_address(&self.request.visitor)?;
-        let owner =
-            Owner { origin: self.origin(), uses_sessions: self.minor > 0, name: name.into() };
-        Ok(Introduction { owner, verifier, principal: principal(&self.call.auth) })
+        let origin = self.claimant().origin();
+        let owner = Owner { origin, uses_sessions: self.minor > 0, name: name.into() };
+        let (principal, address) = (principal(&self.call.auth), self.call.peer.ip());
+        Ok(Introduction { owner, verifier, principal, address, protected: None })
     }
 }
 
@@ -37,6 +38,9 @@ pub(super) fn setclientid(
     // A client that names another machine, or that is behind NAT, gets no callbacks.
     let address = parse_universal(address)
         .filter(|named| named.ip().to_canonical() == compound.call.peer.ip() && named.port() != 0);
+    // Nor does one that has a right to expect them under Kerberos or TLS (RFC 7530, 3.3.3).
+    let visitor = &compound.request.visitor;
+    let address = address.filter(|_| !visitor.security.is_kerberos() && visitor.is_in_the_clear());
     let service = address.map(|address| CallbackService { address, program, ident });
 
     let mut registry = compound.server.clients.registry.write();
@@ -64,7 +68,7 @@ pub(super) fn setclientid(
 pub(super) fn confirm(compound: &mut Compound, args: &mut Decoder, _: &mut Encoder) -> Outcome {
     let (id, token) = (args.u64()?, args.u64()?);
     let mut registry = compound.server.clients.registry.write();
-    let client = registry.get(id, compound.origin(), false)?;
+    let client = registry.get(id, &compound.claimant(), false)?;
     if client.principal != principal(&compound.call.auth) {
         return Err(Status::ClidInUse);
     }

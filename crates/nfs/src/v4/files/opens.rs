@@ -7,11 +7,14 @@ use locks::{Charge, Open, OpenError};
 
 use super::share::Share;
 use super::stateid::{Serial, Stamp};
+use crate::v4::clients::Digest;
 use crate::v4::status::{Outcome, Status};
 
 pub(super) struct OpenState {
     pub stamp: Stamp,
     pub owner: u64,
+    /// The principal of the first OPEN, if it came with one.
+    pub opener: Option<Digest>,
     /// The lock states made from this open, by the numbers of their owners.
     pub lock_states: BTreeMap<u64, Serial>,
     /// From the first OPEN. Locks are taken through it, so it stays to the end.
@@ -29,10 +32,17 @@ pub(super) struct Reservation {
 }
 
 impl OpenState {
-    pub(super) fn new(stamp: Stamp, owner: u64, first: Reservation, charge: Charge) -> Self {
+    pub(super) fn new(
+        stamp: Stamp,
+        owner: u64,
+        opener: Option<Digest>,
+        first: Reservation,
+        charge: Charge,
+    ) -> Self {
         Self {
             stamp,
             owner,
+            opener,
             lock_states: BTreeMap::new(),
             first,
             later: Vec::new(),

@@ -12,6 +12,7 @@ use super::delegations::Delegations;
 use super::opens::{OpenState, Reservation};
 use super::owners::{Owner, Owners};
 use super::stateid::{Presented, Serial, Stamp, StateId};
+use crate::v4::clients::Digest;
 use crate::v4::status::{Outcome, Status};
 
 /// Per client. An open is one owner's hold on one file.
@@ -150,6 +151,7 @@ impl Files {
         &mut self,
         client: u64,
         owner: u64,
+        opener: Option<Digest>,
         handle: Handle,
         reservation: Reservation,
     ) -> Outcome<StateId> {
@@ -165,11 +167,19 @@ impl Files {
         self.require_room_to_open()?;
         let stamp = self.new_stamp(client, handle);
         let (id, serial) = (stamp.id, stamp.id.serial);
-        self.opens
-            .insert(serial, OpenState::new(stamp, owner, reservation, self.account.charge(1)));
+        self.opens.insert(
+            serial,
+            OpenState::new(stamp, owner, opener, reservation, self.account.charge(1)),
+        );
         self.opens_by_file.insert((owner, handle), serial);
         self.open_owners.add_state(owner, serial);
         Ok(id)
+    }
+
+    /// The principal that made an open, or the one beneath a lock state.
+    pub(in crate::v4) fn opener(&self, id: &StateId) -> Option<Digest> {
+        let open = self.lock_states.get(&id.serial).map_or(id.serial, |state| state.open);
+        self.opens.get(&open)?.opener
     }
 
     pub(super) fn open(&self, given: &Presented) -> Outcome<&OpenState> {

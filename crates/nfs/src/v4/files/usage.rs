@@ -78,10 +78,11 @@ pub(super) fn of_file(
     Ok((client, Presented { handle: Some(file.export.handle(&file.node.id)), ..given }))
 }
 
-/// The same for the current handle, whose file need not be within reach.
+/// The same for a change to the state of the current handle, whose file need not be within reach.
 pub(super) fn of_current(compound: &Compound, id: StateId) -> Outcome<(Arc<Client>, Presented)> {
     let handle = Some(compound.handle()?);
     let (client, given) = present(compound, id, compound.current_stateid)?;
+    compound.require_opener(&client, &given.id)?;
     Ok((client, Presented { handle, ..given }))
 }
 

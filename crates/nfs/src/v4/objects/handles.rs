@@ -17,7 +17,8 @@ const MAX_HANDLE_LEN: usize = 128;
 pub(super) fn put(compound: &mut Compound, args: &mut Decoder, _: &mut Encoder) -> Outcome {
     let handle = Handle::as_sent(args.opaque(MAX_HANDLE_LEN)?).ok_or(Status::BadHandle)?;
     let object = Object::open(&compound.request, handle.as_bytes());
-    compound.set_object(object.or_else(|status| defer(handle, status, args))?);
+    let object = object.or_else(|status| defer(compound, handle, status, args))?;
+    compound.set_object(object);
     Ok(())
 }
 
@@ -29,7 +30,8 @@ pub(super) fn put_root(compound: &mut Compound, args: &mut Decoder, _: &mut Enco
         Place::Real(export, node) => export.handle(&node.id),
     };
     let object = Object::at(&compound.request, root);
-    compound.set_object(object.or_else(|status| defer(handle, status, args))?);
+    let object = object.or_else(|status| defer(compound, handle, status, args))?;
+    compound.set_object(object);
     Ok(())
 }
 
@@ -51,30 +53,44 @@ pub(super) fn restore(compound: &mut Compound, args: &mut Decoder, _: &mut Encod
         Object::Pseudo(_) => Ok(saved.clone()),
         _ => saved.file(Status::IsDir).map(Object::File),
     };
-    compound.current = Some(object.or_else(|status| defer(saved.handle(), status, args))?);
+    compound.current =
+        Some(object.or_else(|status| defer(compound, saved.handle(), status, args))?);
     compound.current_stateid = compound.saved_stateid;
     Ok(())
 }
 
 /// Lets a handle be put in spite of `status`, if what follows in `rest` calls for that.
-fn defer<'a>(handle: Handle, status: Status, rest: &Decoder) -> Outcome<Object<'a>> {
+fn defer<'a>(
+    compound: &Compound,
+    handle: Handle,
+    status: Status,
+    rest: &Decoder,
+) -> Outcome<Object<'a>> {
     let is_deferred = match status {
+        _ if releases_in_spite_of(compound, status, rest) => true,
         Status::WrongSec => !must_refuse_security(rest.clone()).unwrap_or(false),
-        // State can always be released.
-        Status::Access | Status::Stale => releases_state(rest),
         _ => false,
     };
     if is_deferred { Ok(Object::Deferred(handle, status)) } else { Err(status) }
 }
 
-/// Whether that is what comes next. Linux asks for attributes just before.
-pub(super) fn releases_state(rest: &Decoder) -> bool {
+/// Whether a release of state comes next, which is allowed whatever has become of the file or the
+/// user. Linux asks for attributes just before.
+pub(super) fn releases_in_spite_of(compound: &Compound, status: Status, rest: &Decoder) -> bool {
     let mut rest = rest.clone();
     let next = match rest.u32() {
         Ok(GETATTR) => Bitmap::decode(&mut rest).and_then(|_| rest.u32()),
         next => next,
     };
-    matches!(next, Ok(CLOSE | DELEGRETURN | LOCKU | OPEN_DOWNGRADE))
+    let Ok(release @ (CLOSE | DELEGRETURN | LOCKU | OPEN_DOWNGRADE)) = next else { return false };
+    match status {
+        Status::Access | Status::Stale => true,
+        // The directory cannot name the user just now.
+        Status::Delay => compound.request.visitor.uid.is_none(),
+        // The machine uses one flavour for all its exports.
+        Status::WrongSec => compound.is_allowed_to_machine(release),
+        _ => false,
+    }
 }
 
 /// Not if the handle only leads to another, or to the flavours it takes (RFC 8881, 2.6.3.1.1).

@@ -1,6 +1,7 @@
 //! LOOKUP, LOOKUPP, SECINFO and SECINFO_NO_NAME.
 
 use exports::{Admitted, Place, Security};
+use rpc::Protection;
 use rpc::xdr::{Decoder, Encoder};
 use vfs::Name;
 
@@ -12,6 +13,9 @@ use crate::v4::status::{Outcome, Status};
 
 const AUTH_NONE: u32 = 0;
 const AUTH_SYS: u32 = 1;
+const RPCSEC_GSS: u32 = 6;
+/// 1.2.840.113554.1.2.2, without the tag and length of DER, as clients expect it.
+const KERBEROS_OID: [u8; 9] = [0x2a, 0x86, 0x48, 0x86, 0xf7, 0x12, 0x01, 0x02, 0x02];
 const STYLE_CURRENT: u32 = 0;
 const STYLE_PARENT: u32 = 1;
 
@@ -60,23 +64,34 @@ pub(super) fn secinfo_no_name(
 
 fn put_flavours(compound: &mut Compound, out: &mut Encoder, reached: &Reached) -> Outcome {
     let offered = match reached {
-        Reached::Place(Place::Pseudo(_)) => vec![Security::Sys, Security::None],
+        Reached::Place(Place::Pseudo(dir)) => dir.offered(),
         Reached::Place(Place::Real(export, _)) | Reached::Barred(export) => {
-            export.options().flavours.iter().map(|flavour| flavour.security).collect()
+            export.offered(&compound.request.visitor)
         }
     };
     out.u32(offered.len().try_into().map_err(|_| Status::ServerFault)?);
     for security in offered {
-        out.u32(match security {
-            Security::None => AUTH_NONE,
-            Security::Sys => AUTH_SYS,
-        });
+        match security {
+            Security::None => out.u32(AUTH_NONE),
+            Security::Sys => out.u32(AUTH_SYS),
+            Security::Krb5 => put_kerberos(out, Protection::None),
+            Security::Krb5i => put_kerberos(out, Protection::Integrity),
+            Security::Krb5p => put_kerberos(out, Protection::Privacy),
+        }
     }
     // The handle may not be one that the caller can use (RFC 8881, 2.6.3.1.1.8).
     if compound.minor > 0 || matches!(compound.current, Some(Object::Deferred(..))) {
         (compound.current, compound.current_stateid) = (None, None);
     }
     Ok(())
+}
+
+fn put_kerberos(out: &mut Encoder, service: Protection) {
+    let default_quality = 0;
+    out.u32(RPCSEC_GSS);
+    out.opaque(&KERBEROS_OID);
+    out.u32(default_quality);
+    out.u32(service as u32);
 }
 
 impl<'a> Compound<'a> {
@@ -115,7 +130,7 @@ impl<'a> Compound<'a> {
         let mut barred = None;
         if let Place::Real(export, node) = &dir {
             require_dir(&node.attrs)?;
-            if export.takes(&self.request.visitor) {
+            if export.takes_visitor() {
                 self.take_turn(export, node);
             } else {
                 barred = Some(*export);

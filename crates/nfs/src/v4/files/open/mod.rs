@@ -13,7 +13,7 @@ use super::opens::Reservation;
 use super::share::Share;
 use super::usage::{of_file, put_stateid};
 use crate::request::File;
-use crate::v4::clients::Client;
+use crate::v4::clients::{Client, Digest};
 use crate::v4::compound::Compound;
 use crate::v4::status::{Outcome, Status};
 
@@ -65,7 +65,8 @@ fn carry_out(
 
     let handle = target.file.export.handle(&target.file.node.id);
     let mut files = client.files.lock();
-    let id = files.add_open(client.id, owner, handle, reservation)?;
+    let opener = Digest::of_principal(&compound.call.auth);
+    let id = files.add_open(client.id, owner, opener, handle, reservation)?;
     if compound.minor > 0 || is_reclaim {
         files.open_owners.confirm(owner);
     }

@@ -2,7 +2,8 @@
 //!
 //! A delegation lets no user of a client past permissions or cloaking. Its ACE spares nobody the
 //! ACCESS call, each READ is judged by its caller, and a change to the file or to the exports
-//! recalls it. It does let the client trust its cached look-ups, which `no_client_cache` forbids.
+//! recalls it. It does let the client trust its cached look-ups, which `no_client_cache` forbids,
+//! and open the file without asking, which would outlast a grant.
 
 use std::ptr;
 use std::time::Instant;
@@ -50,6 +51,7 @@ pub(super) fn make(
     let is_fresh = asked.claim == Claim::Fresh && client.can_be_called_back();
     let is_possible = (is_fresh || is_recalled)
         && !file.export.options().no_client_cache
+        && !file.export.options().needs_grant(file.export.flavour)
         && ptr::eq(compound.request.table, &**compound.server.exports.current())
         && !files.has_revoked();
     // An exclusive creation goes on to set the times.

@@ -26,7 +26,7 @@ pub(super) fn get(compound: &mut Compound, args: &mut Decoder, out: &mut Encoder
     let asked = Bitmap::decode(args)?;
     let subject = match Subject::current(compound, asked) {
         // Failing here would leave the client's state in place for good.
-        Err(Status::Access | Status::Stale) if super::handles::releases_state(args) => {
+        Err(status) if super::handles::releases_in_spite_of(compound, status, args) => {
             Bitmap::default().encode(out);
             out.opaque(&[]);
             return Ok(());
