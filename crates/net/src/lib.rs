@@ -30,4 +30,4 @@ pub use limits::{Limits, MAX_FRAGMENTS, MAX_RECORD};
 pub use listener::{is_reserved_port, listen};
 pub use server::{Server, Stats};
 pub use service::{Fragment, Outcome, Request, Service};
-pub use tls::{Certified, Tls, TlsError, Transport};
+pub use tls::{Certified, Loan, Tls, TlsError, Transport};

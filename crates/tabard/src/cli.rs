@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::grant::GrantArgs;
 use crate::settings::Lease;
+use crate::tls::TlsFiles;
 use crate::versions::Versions;
 
 /// A file server for machines and tenants that you don't trust.
@@ -38,13 +40,15 @@ pub(crate) enum Command {
     /// Share a folder, or what exports files say
     Serve(Serve),
     /// Print each entry of exports files as it takes effect, with warnings
-    Check(ExportsFiles),
+    Check(Check),
     /// Say which entry matches a caller, who they become, and what they may do with a path
     Explain(Explain),
     /// Show what the running server is doing
     Status,
-    /// Make the running server read its exports again
+    /// Make the running server read its exports and certificates again
     Reload,
+    /// Admit one user from some machines for the life of a batch job
+    Grant(GrantArgs),
 }
 
 #[derive(Args)]
@@ -53,6 +57,19 @@ pub(crate) struct ExportsFiles {
     /// /etc/tabard/exports.d]
     #[arg(long, value_name = "FILE")]
     pub exports: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Check {
+    #[command(flatten)]
+    pub files: ExportsFiles,
+
+    /// Keytab with the server's nfs/ key [default: the system's, if an export asks for Kerberos]
+    #[arg(long, value_name = "FILE")]
+    pub keytab: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub tls: TlsFiles,
 }
 
 #[derive(Args)]
@@ -96,6 +113,13 @@ pub(crate) struct Serve {
     /// Neither register with rpcbind nor answer on port 111
     #[arg(long)]
     pub no_rpcbind: bool,
+
+    /// Keytab with the server's nfs/ key [default: the system's, if an export asks for Kerberos]
+    #[arg(long, value_name = "FILE")]
+    pub keytab: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub tls: TlsFiles,
 }
 
 #[derive(Args)]
@@ -108,16 +132,19 @@ pub(crate) struct Explain {
     pub client: IpAddr,
 
     /// The caller's user id on the client
-    #[arg(long, value_name = "N")]
-    pub uid: u32,
+    #[arg(long, value_name = "N", required_unless_present = "principal")]
+    pub uid: Option<u32>,
 
     /// The caller's group id on the client
-    #[arg(long, value_name = "N")]
-    pub gid: u32,
+    #[arg(long, value_name = "N", required_unless_present = "principal")]
+    pub gid: Option<u32>,
 
     /// The caller's other groups on the client
     #[arg(long, value_name = "N,N", value_delimiter = ',')]
     pub groups: Vec<u32>,
+
+    #[command(flatten)]
+    pub proofs: crate::explain::Proofs,
 
     /// A path on this server
     pub path: PathBuf,

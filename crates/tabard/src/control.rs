@@ -16,12 +16,14 @@ use crate::failure::{Context, Failure};
 use crate::status::Status;
 
 const SOCKET: &str = "control";
-const MAX_ORDER_BYTES: u64 = 4096;
+pub(crate) const MAX_ORDER_BYTES: u64 = 4096;
 const MAX_REPLY_BYTES: u64 = 1 << 30;
 /// How long the server waits for a command to speak or to listen.
 const SERVER_PATIENCE: Duration = Duration::from_secs(5);
 /// A reload may have many host names to look up.
 const COMMAND_PATIENCE: Duration = Duration::from_secs(300);
+/// Keeps a lasting fault of the socket from becoming a busy loop.
+const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -52,15 +54,26 @@ impl fmt::Display for Reply {
 }
 
 pub(crate) fn ask(state: &Path, order: Order) -> Result<Reply, Failure> {
-    let stream = with_address(state, UnixStream::connect)
+    let stream = connect(state)
         .context(format_args!("no server answers in the state folder {state:?} (see --state)"))?;
-    let reply = (stream.set_read_timeout(Some(COMMAND_PATIENCE)))
-        .and_then(|()| send(&stream, &order))
-        .and_then(|()| receive(&stream, MAX_REPLY_BYTES));
-    match reply.context("the server gave no answer")? {
+    match exchange(&stream, &order).context("the server gave no answer")? {
         refused @ Reply::NotReloaded { .. } => Err(Failure::Located(refused.to_string())),
         reply => Ok(reply),
     }
+}
+
+pub(crate) fn connect(folder: &Path) -> io::Result<UnixStream> {
+    with_address(folder, UnixStream::connect)
+}
+
+pub(crate) fn exchange<R: DeserializeOwned>(
+    stream: &UnixStream,
+    order: &impl Serialize,
+) -> io::Result<R> {
+    stream.set_read_timeout(Some(COMMAND_PATIENCE))?;
+    stream.set_write_timeout(Some(COMMAND_PATIENCE))?;
+    send(stream, order)?;
+    receive(stream, MAX_REPLY_BYTES)
 }
 
 /// The caller holds the state folder, so a socket that is there is a dead server's.
@@ -77,10 +90,24 @@ pub(crate) fn close(state: &Path) {
     fs::remove_file(state.join(SOCKET)).ok();
 }
 
-/// Takes one connection and answers it.
-pub(crate) fn answer(
+/// Answers one connection after another, for ever. An order has at most `limit` bytes.
+pub(crate) fn take_orders<O: DeserializeOwned, R: Serialize>(
     listener: &UnixListener,
-    obey: impl FnOnce(Order) -> Option<Reply>,
+    limit: u64,
+    obey: impl Fn(O) -> Option<R>,
+) {
+    loop {
+        if let Err(error) = answer(listener, limit, &obey) {
+            tracing::warn!("on the control socket: {error}");
+            std::thread::sleep(PAUSE_AFTER_FAULT);
+        }
+    }
+}
+
+fn answer<O: DeserializeOwned, R: Serialize>(
+    listener: &UnixListener,
+    limit: u64,
+    obey: impl FnOnce(O) -> Option<R>,
 ) -> io::Result<()> {
     let (stream, _) = listener.accept()?;
     let peer = rustix::net::sockopt::socket_peercred(&stream)?.uid.as_raw();
@@ -89,7 +116,7 @@ pub(crate) fn answer(
     }
     stream.set_read_timeout(Some(SERVER_PATIENCE))?;
     stream.set_write_timeout(Some(SERVER_PATIENCE))?;
-    obey(receive(&stream, MAX_ORDER_BYTES)?).map_or(Ok(()), |reply| send(&stream, &reply))
+    obey(receive(&stream, limit)?).map_or(Ok(()), |reply| send(&stream, &reply))
 }
 
 /// A socket's address holds only 107 bytes, so the folder is named by a descriptor.

@@ -5,13 +5,18 @@ mod cli;
 mod control;
 mod explain;
 mod failure;
+mod grant;
+mod kerberos;
 mod output;
 mod plan;
 mod serve;
 mod settings;
+mod span;
 mod stacks;
 mod state;
 mod status;
+mod tls;
+mod users;
 mod versions;
 
 use std::process::ExitCode;
@@ -37,11 +42,16 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
     match &cli.command {
         Command::Serve(args) => serve::serve(Plan::to_serve(args, &settings), &settings, output),
         Command::Check(_) => {
-            let loaded = Plan::Files(settings.exports).load()?;
+            let loaded = Plan::Files(settings.exports.clone()).load()?;
             output.warn(&loaded.warnings);
+            let (gss, keytab) = (rpc::Gss::default(), settings.keytab.as_deref());
+            output.warn_of(kerberos::open(&gss, keytab, None, &loaded.exports)?);
+            settings.tls.load(&loaded.exports)?;
+            output.warn_of(users::warnings(&settings, &loaded.exports)?);
             output.print(&check::report(&loaded, output.json))
         }
         Command::Explain(args) => output.report(&explain::explain(args, &settings)?),
+        Command::Grant(args) => grant::grant(args, &settings, output),
         Command::Status => output.report(&control::ask(&settings.state()?, Order::Status)?),
         Command::Reload => {
             let reply = control::ask(&settings.state()?, Order::Reload)?;

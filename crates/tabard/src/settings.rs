@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use identity::DirectorySettings;
 use serde::Deserialize;
 
-use crate::cli::{Cli, Command, Explain, Serve};
+use crate::cli::{Check, Cli, Command, Explain, Serve};
 use crate::failure::Failure;
+use crate::grant::EndpointSettings;
+use crate::tls::TlsFiles;
 use crate::versions::Versions;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -33,7 +36,14 @@ pub(crate) struct Settings {
     pub lease: Lease,
     pub rpcbind: bool,
     pub limits: Limits,
+    pub keytab: Option<PathBuf>,
+    pub tls: TlsFiles,
+    pub grant_endpoint: Option<EndpointSettings>,
+    pub identity: DirectorySettings,
     state: Option<PathBuf>,
+    /// The `--config` file, unless it is a pipe, which cannot be read twice.
+    #[serde(skip)]
+    file: Option<PathBuf>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -56,7 +66,12 @@ impl Default for Settings {
             lease: Lease(Duration::from_secs(90)),
             rpcbind: true,
             limits: Limits::default(),
+            grant_endpoint: None,
+            keytab: None,
+            tls: TlsFiles::default(),
+            identity: DirectorySettings::default(),
             state: None,
+            file: None,
         }
     }
 }
@@ -91,11 +106,17 @@ impl Settings {
         let mut settings = cli.config.as_deref().map_or(Ok(Self::default()), Self::read)?;
         settings.state = cli.state.clone().or(settings.state);
         if let Command::Serve(Serve { files, .. })
-        | Command::Check(files)
+        | Command::Check(Check { files, .. })
         | Command::Explain(Explain { files, .. }) = &cli.command
             && !files.exports.is_empty()
         {
             settings.exports.clone_from(&files.exports);
+        }
+        if let Command::Serve(Serve { tls, keytab, .. })
+        | Command::Check(Check { tls, keytab, .. }) = &cli.command
+        {
+            settings.keytab = keytab.clone().or(settings.keytab);
+            settings.tls = tls.or(settings.tls);
         }
         if let Command::Serve(serve) = &cli.command {
             if !serve.listen.is_empty() {
@@ -128,6 +149,14 @@ impl Settings {
         Ok(base.ok_or_else(unknown)?.join("tabard"))
     }
 
+    /// The one table that a reload reads again.
+    pub(crate) fn reread_identity(&mut self) -> Result<(), Failure> {
+        if let Some(file) = &self.file {
+            self.identity = Self::read(file)?.identity;
+        }
+        Ok(())
+    }
+
     /// Paths in the file are relative to the file.
     fn read(path: &Path) -> Result<Self, Failure> {
         let mut text = String::new();
@@ -145,9 +174,14 @@ impl Settings {
             Failure::Located(format!("{}:{line}:{column}: error: {message}", path.display()))
         })?;
         let folder = path.parent().unwrap_or(path);
+        settings.grant_endpoint.iter_mut().for_each(|endpoint| endpoint.resolve_from(folder));
         for named in settings.exports.iter_mut().chain(&mut settings.state) {
             *named = folder.join(&named);
         }
+        settings.keytab = settings.keytab.map(|keytab| folder.join(keytab));
+        settings.tls.resolve_from(folder);
+        settings.identity.resolve_from(folder);
+        settings.file = path.is_file().then(|| path.into());
         Ok(settings)
     }
 }

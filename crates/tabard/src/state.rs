@@ -6,6 +6,8 @@
 //! | `handle.key` | The secret behind every file handle. |
 //! | `index.redb` | Where files were last seen. It may be deleted. |
 //! | `clients/` | Who may reclaim opens and locks after a restart. |
+//! | `grants/` | Job grants, and the socket for `grant`. |
+//! | `kerberos.replays` | The logins of the last minutes, in the Kerberos library's format. |
 //! | `control` | The socket for `status` and `reload`. |
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
@@ -62,6 +64,10 @@ impl State {
 
     pub(crate) fn index_file(&self) -> PathBuf {
         self.path.join("index.redb")
+    }
+
+    pub(crate) fn replays_file(&self) -> PathBuf {
+        self.path.join("kerberos.replays")
     }
 
     pub(crate) fn recovery(&self, grace: Duration) -> Result<Arc<Recovery>, Failure> {

@@ -7,6 +7,7 @@
 mod authorities;
 mod files;
 mod handshake;
+mod lending;
 mod records;
 mod session;
 mod transport;
@@ -25,6 +26,7 @@ use rustls::pki_types::UnixTime;
 pub use files::TlsError;
 use files::{Credentials, Files, Fingerprint};
 pub(crate) use handshake::Handshake;
+pub use lending::Loan;
 pub(crate) use records::MAX_SEALED;
 pub(crate) use session::Session;
 pub use transport::{Certified, Transport};

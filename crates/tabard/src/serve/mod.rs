@@ -7,24 +7,19 @@ mod programs;
 mod resources;
 mod running;
 
-use std::os::unix::net::UnixListener;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
-use crate::control::{self, Order, Reply};
+use crate::control::{self, MAX_ORDER_BYTES, Order, Reply};
 use crate::failure::{Context, Failure};
 use crate::output::Output;
 use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::status::joined;
 use running::Running;
-
-/// Keeps a lasting fault of the control socket from becoming a busy loop.
-const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 
 pub(crate) fn serve(plan: Plan, settings: &Settings, output: Output) -> Result<(), Failure> {
     // Handling SIGXFSZ makes a write past `ulimit -f` an error for its client, not a crash.
@@ -39,7 +34,7 @@ pub(crate) fn serve(plan: Plan, settings: &Settings, output: Output) -> Result<(
     let controlled = Arc::clone(&running);
     std::thread::Builder::new()
         .name("control".into())
-        .spawn(move || take_orders(&listener, &controlled))
+        .spawn(move || control::take_orders(&listener, MAX_ORDER_BYTES, |it| obey(&controlled, it)))
         .context("cannot start a thread")?;
     for signal in &mut signals {
         match signal {
@@ -51,15 +46,6 @@ pub(crate) fn serve(plan: Plan, settings: &Settings, output: Output) -> Result<(
     let stopping = running.lock().take();
     stopping.into_iter().for_each(Running::stop);
     Ok(())
-}
-
-fn take_orders(listener: &UnixListener, running: &Mutex<Option<Running>>) {
-    loop {
-        if let Err(error) = control::answer(listener, |order| obey(running, order)) {
-            tracing::warn!("on the control socket: {error}");
-            std::thread::sleep(PAUSE_AFTER_FAULT);
-        }
-    }
 }
 
 /// `None` once the server is stopping.

@@ -8,18 +8,20 @@ use drivers::{Host, HostSettings};
 use exports::{Diagnostic, Live, Loaded, Severity, spelling};
 use locks::Arbiter;
 use rpc::portmap::{self, Announcement};
-use rpc::{Dispatcher, udp};
+use rpc::{Dispatcher, Gss, udp};
 
 use super::ports::Ports;
 use super::programs::Programs;
 use super::{fitness, resources};
 use crate::control::{self, Reply};
 use crate::failure::{Context, Failure};
+use crate::kerberos;
 use crate::plan::Plan;
 use crate::settings::Settings;
-use crate::stacks::Stacks;
+use crate::stacks::{self, Stacks};
 use crate::state::State;
 use crate::status::{ExportStatus, MountStatus, Status};
+use crate::{grant, tls, users};
 
 /// Threads for calls over UDP: for file I/O, or for reboot notices alone.
 const UDP_THREADS: usize = 16;
@@ -33,10 +35,13 @@ pub(super) struct Running {
     pub listening: Vec<SocketAddr>,
     pub announcement: Announcement,
     host: Arc<Host>,
+    gss: Arc<Gss>,
     stacks: Stacks,
     programs: Programs,
     server: net::Server,
+    tls: Option<Arc<net::Tls>>,
     udp: Option<udp::Server>,
+    grant_endpoint: Option<web::Server>,
     started: Instant,
 }
 
@@ -44,6 +49,7 @@ impl Running {
     pub(super) fn start(plan: Plan, settings: &Settings) -> Result<Self, Failure> {
         let loaded = plan.load()?;
         fitness::check_identities(&loaded.exports)?;
+        let tls = settings.tls.load(&loaded.exports)?;
         let (limits, descriptors) = resources::limits(&settings.limits);
         let state = State::open(&settings.state()?)?;
         let (state_folder, index_file) = (Some(state.path.clone()), Some(state.index_file()));
@@ -51,13 +57,19 @@ impl Running {
             .context("cannot serve local files")?;
         fitness::check_sources(&loaded.exports, &host)?;
         log_warnings(&loaded);
+        let gss = Arc::default();
+        open_kerberos(&gss, settings, &state, &loaded)?;
 
         let arbiter = Arbiter::with_room_for(host.lockable_files());
-        let mut stacks = Stacks::new(Arc::clone(&host), Arc::clone(&arbiter));
+        let grants = grant::open_store(&state.path)?;
+        let directory = users::directory(settings, &loaded.exports)?;
+        let authorities = stacks::authorities(directory, Arc::clone(&grants));
+        let mut stacks = Stacks::new(Arc::clone(&host), Arc::clone(&arbiter), authorities);
         let exports = Arc::new(Live::new(stacks.table(loaded.exports, &state.handle_key)));
-        let programs = Programs::new(&exports, &arbiter, &state, settings)?;
+        let programs = Programs::new(&exports, &arbiter, &gss, &state, settings)?;
         let dispatcher = &programs.dispatcher;
 
+        let grant_endpoint = grant::take_orders(&grants, &state.path, settings, tls.as_ref())?;
         let with_udp = dispatcher.offers(true).next().is_some();
         let Ports { addresses: listening, tcp, udp } = Ports::bind(&plan, settings, with_udp)?;
         let mut announcement = announce(dispatcher, &listening, settings);
@@ -66,7 +78,9 @@ impl Running {
         if let Announcement::Answering { listeners: on_111, .. } = &mut announcement {
             listeners.append(on_111);
         }
-        let server = net::Server::start(listeners, limits).map_err(|error| match error.kind() {
+        tls.iter().try_for_each(tls::follow)?;
+        let server = net::Server::start_with_tls(listeners, limits, tls.clone());
+        let server = server.map_err(|error| match error.kind() {
             std::io::ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
             _ => Failure::Failed(format!("cannot start: {error}")),
         })?;
@@ -81,10 +95,13 @@ impl Running {
             listening,
             announcement,
             host,
+            gss,
             stacks,
             programs,
             server,
+            tls,
             udp,
+            grant_endpoint,
             started,
         })
     }
@@ -93,11 +110,16 @@ impl Running {
         let loaded = self.plan.load().and_then(|loaded| {
             fitness::check_identities(&loaded.exports)?;
             fitness::check_sources(&loaded.exports, &self.host)?;
-            Ok(loaded)
+            self.settings.tls.check_exports(&loaded.exports)?;
+            self.settings.reread_identity()?;
+            let directory = users::directory(&self.settings, &loaded.exports)?;
+            self.tls.as_deref().map_or(Ok(()), tls::reload)?;
+            Ok((open_kerberos(&self.gss, &self.settings, &self.state, &loaded)?, directory, loaded))
         });
         match loaded {
-            Ok(loaded) => {
-                let warnings = log_warnings(&loaded);
+            Ok((of_kerberos, directory, loaded)) => {
+                self.exports.current().directory().replace_with(&directory);
+                let warnings = log_warnings(&loaded).into_iter().chain(of_kerberos).collect();
                 self.exports.replace(self.stacks.table(loaded.exports, &self.state.handle_key));
                 let exports = self.exports.current().exports().count();
                 let reply = Reply::Reloaded { exports, warnings };
@@ -145,6 +167,7 @@ impl Running {
         tracing::info!("stopping, once the calls in flight have finished");
         drop(self.announcement);
         drop(self.udp);
+        drop(self.grant_endpoint);
         self.server.stop();
         self.programs.nlm.iter().for_each(|nlm| nlm.finish());
         self.host.finish();
@@ -156,6 +179,18 @@ impl Running {
 fn log_warnings(loaded: &Loaded) -> Vec<String> {
     let warnings = loaded.warnings.iter().filter(|found| found.severity == Severity::Warning);
     warnings.inspect(|warning| tracing::warn!("{warning}")).map(Diagnostic::render).collect()
+}
+
+/// Returns the warning that it logged.
+fn open_kerberos(
+    gss: &Gss,
+    settings: &Settings,
+    state: &State,
+    loaded: &Loaded,
+) -> Result<Option<String>, Failure> {
+    let (keytab, replays) = (settings.keytab.as_deref(), state.replays_file());
+    let warning = kerberos::open(gss, keytab, Some(&replays), &loaded.exports)?;
+    Ok(warning.inspect(|warning| tracing::warn!("{warning}")))
 }
 
 fn serve_udp(
