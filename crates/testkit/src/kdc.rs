@@ -143,7 +143,8 @@ fn write_config(folder: &Path, address: &str, cipher: &str, extra: &str) {
     let config = format!(
         "[libdefaults]\n{extra}\ndefault_realm = {realm}\npermitted_enctypes = {cipher}\n\
          dns_lookup_kdc = false\ndns_lookup_realm = false\ndns_canonicalize_hostname = false\n\
-         rdns = false\nqualify_shortname = \"\"\n[realms]\n{realm} = {{\nkdc = {address}\n}}\n"
+         rdns = false\nqualify_shortname = \"\"\nallow_rc4 = true\n\
+         [realms]\n{realm} = {{\nkdc = {address}\n}}\n"
     );
     fs::write(folder.join("krb5.conf"), config).expect("a writable folder");
 }
