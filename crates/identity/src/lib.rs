@@ -8,7 +8,9 @@ mod accounts;
 mod cache;
 mod directory;
 mod hosts;
+mod keytab;
 
 pub use accounts::{Account, group_by_name, user_by_name};
 pub use directory::{Accounts, Directory, DirectorySettings, InvalidSettings, Unavailable, User};
 pub use hosts::Hosts;
+pub use keytab::realms_in_keytab;

@@ -6,15 +6,17 @@ mod guest;
 mod kdc;
 mod namespace;
 mod server;
+mod slapd;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use guest::{Guest, Job, with_guest};
+pub use guest::{Guest, Job, prepare_tlshd, with_guest};
 pub use kdc::Kdc;
 pub use namespace::{isolated, shell};
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};
+pub use slapd::Slapd;
 
 /// How long a test waits for something that must happen. It bounds a hang and measures nothing.
 pub const PATIENCE: Duration = Duration::from_secs(30);

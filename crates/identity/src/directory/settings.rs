@@ -40,7 +40,7 @@ impl Default for DirectorySettings {
 
 impl DirectorySettings {
     /// Makes relative paths start from `folder`.
-    pub fn anchor(&mut self, folder: &Path) {
+    pub fn resolve_from(&mut self, folder: &Path) {
         for path in self.ldap.iter_mut().flat_map(LdapSettings::paths) {
             *path = folder.join(&path);
         }

@@ -14,8 +14,10 @@ const MAX_MESSAGES: usize = 20_000;
 
 /// Result codes (RFC 4511, 4.1.9).
 const SUCCESS: u32 = 0;
-const BUSY: u32 = 51;
-const UNAVAILABLE: u32 = 52;
+/// Those that no client can bring about by the name that it asks for: operationsError,
+/// strongerAuthRequired, referral, confidentialityRequired, noSuchObject (which is the base),
+/// insufficientAccessRights, busy and unavailable.
+const SERVER_FAULTS: [u32; 8] = [1, 8, 10, 13, 32, 50, 51, 52];
 
 /// Text from the server is quoted in these.
 #[derive(Debug, thiserror::Error)]
@@ -117,7 +119,7 @@ impl Connection {
             let failure = || format!("a search of {base:?} fails: {}", describe(&result));
             cookie = match result.rc {
                 SUCCESS => next_page(&result),
-                BUSY | UNAVAILABLE => return Err(Fault::Server(failure())),
+                code if SERVER_FAULTS.contains(&code) => return Err(Fault::Server(failure())),
                 _ => return Err(Fault::Search(failure())),
             };
             if cookie.is_empty() {
