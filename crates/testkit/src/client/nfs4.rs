@@ -133,8 +133,10 @@ impl Nfs4 {
             [&boot, &name.as_bytes(), &no_flags_protection_or_implementation];
         let mut results = self.send(&Ops::default().then(op::EXCHANGE_ID, &args));
         let reply = results.take(op::EXCHANGE_ID)?;
-        let (client_id, sequence) = (reply.u64(), reply.u32());
+        self.create_session(reply.u64(), reply.u32())
+    }
 
+    pub fn create_session(&mut self, client_id: u64, sequence: u32) -> Result<()> {
         let size: u32 = (1 << 20) + 4096;
         let channel = Raw(encode(&[&0u32, &size, &size, &4096u32, &64u32, &8u32, &0u32]));
         let (flags, program, only_auth_none) =

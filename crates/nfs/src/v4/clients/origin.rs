@@ -113,3 +113,33 @@ impl Whereabouts {
         true
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(host: u8, principal: &str) -> Claimant {
+        let address = [192, 0, 2, host].into();
+        let place = Origin::Address { address, is_reserved_port: true, has_tls: true };
+        Claimant { principal: Some(Digest::of([principal])), place }
+    }
+
+    #[test]
+    fn users_are_admitted_only_where_the_machine_has_been_last() {
+        let (places, origin) = (Whereabouts::default(), at(0, "machine").origin());
+        assert!((1..=9).all(|host| places.admit(&at(host, "machine"), origin)));
+        let admitted = [1, 2, 9, 10].map(|host| places.admit(&at(host, "user"), origin));
+        assert_eq!(admitted, [false, true, true, false]);
+    }
+
+    #[test]
+    fn the_stored_forms_stay_as_they_are() {
+        let digest = &blake3::hash(b"a\0b\0").to_hex()[..32];
+        assert_eq!(
+            Origin::Certificate(Digest::of(["a", "b"])).to_string(),
+            format!("certificate {digest}")
+        );
+        assert_eq!(Origin::Principal(Digest(1)).to_string(), format!("principal {:032}", 1));
+        assert_eq!(at(1, "").place.to_string(), "192.0.2.1 reserved tls");
+    }
+}

@@ -6,7 +6,7 @@ mod cloaking;
 mod data;
 mod namespace;
 mod owners;
-mod samples;
+pub(crate) mod samples;
 
 use testkit::Server;
 use testkit::client::nfs4::attrs::{FILEHANDLE, MOUNTED_ON_FILEID};

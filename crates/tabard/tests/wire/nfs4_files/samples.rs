@@ -5,7 +5,7 @@ use testkit::client::nfs4::{ANONYMOUS, Handle, Ops, op};
 use testkit::client::xdr::{Encode, Raw};
 
 /// Operations on `aim`. Those that take two handles come twice, with `dir` or `file` for the other.
-pub(super) fn by_handle(aim: &Handle, dir: &Handle, file: &Handle) -> Vec<(u32, Ops)> {
+pub(crate) fn by_handle(aim: &Handle, dir: &Handle, file: &Handle) -> Vec<(u32, Ops)> {
     let (name, size) = ("name".as_bytes(), Attrs::of(SIZE, &0u64));
     let acl = Attrs::of(ACL, &Acl("A::OWNER@:rwaxD A::7:r".into())).with(OWNER, &"1000".as_bytes());
     let single: [(u32, &[&dyn Encode]); 25] = [

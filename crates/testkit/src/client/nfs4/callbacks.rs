@@ -1,13 +1,13 @@
 //! The part of a client that the server calls (RFC 7530, 17 and 18; RFC 8881, 19 and 20).
 
 use std::io::{Read, Write};
-use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
 use super::{COMPOUND, Handle, Nfs4, PROGRAM, StateId, op, sixteen_bytes};
 use crate::PATIENCE;
-use crate::client::rpc::{Auth, Call, Route, fragment};
+use crate::client::rpc::{Auth, Call, Connection, Route, fragment};
 use crate::client::xdr::{Raw, Reader, encode};
 
 pub(super) const CALLBACK_PROGRAM: u32 = 0x4000_0000;
@@ -42,14 +42,17 @@ impl Callbacks {
 
     /// Binds a new connection to the session of `nfs`, as its back channel.
     pub fn back_channel(nfs: &Nfs4, route: Route) -> Self {
+        Self::back_channel_on(nfs, route.connect(), Auth::sys(0, 0, &[]))
+    }
+
+    pub fn back_channel_on(nfs: &Nfs4, mut connection: Connection, auth: Auth) -> Self {
         let (session, back_without_rdma) = (Raw(nfs.session.expect("a session")), 2u64 << 32);
         let bind = Raw(encode(&[&op::BIND_CONN_TO_SESSION, &session, &back_without_rdma]));
         let args = encode(&[&b"".as_slice(), &nfs.minor, &1u32, &bind]);
-        let mut connection = route.connect();
-        let reply = connection.call(&Call::new(PROGRAM, COMPOUND, Auth::sys(0, 0, &[]), args));
+        let reply = connection.call(&Call::new(PROGRAM, COMPOUND, auth, args));
         assert_eq!(reply.expect("an accepted call").u32(), 0, "the connection was not bound");
         let (heard, callbacks) = channel();
-        thread::spawn(move || serve(connection.into_stream(), &heard));
+        thread::spawn(move || serve(connection.0, &heard));
         Self(callbacks)
     }
 
@@ -60,7 +63,7 @@ impl Callbacks {
     }
 }
 
-fn serve(mut stream: TcpStream, heard: &Sender<Callback>) -> Option<()> {
+fn serve(mut stream: impl Read + Write, heard: &Sender<Callback>) -> Option<()> {
     loop {
         let mut mark = [0; 4];
         stream.read_exact(&mut mark).ok()?;

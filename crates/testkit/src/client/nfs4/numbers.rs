@@ -34,6 +34,7 @@ impl Status {
     pub const GRACE: Self = Self(10013);
     pub const SHARE_DENIED: Self = Self(10015);
     pub const WRONGSEC: Self = Self(10016);
+    pub const CLID_INUSE: Self = Self(10017);
     pub const RESOURCE: Self = Self(10018);
     pub const NOFILEHANDLE: Self = Self(10020);
     pub const STALE_CLIENTID: Self = Self(10022);
@@ -55,8 +56,11 @@ impl Status {
     pub const OP_ILLEGAL: Self = Self(10044);
     pub const CB_PATH_DOWN: Self = Self(10048);
     pub const BADSESSION: Self = Self(10052);
+    pub const CONN_NOT_BOUND_TO_SESSION: Self = Self(10055);
     pub const SEQ_MISORDERED: Self = Self(10063);
     pub const REP_TOO_BIG: Self = Self(10066);
+    pub const SEQ_FALSE_RETRY: Self = Self(10076);
+    pub const WRONG_CRED: Self = Self(10082);
     pub const WRONG_TYPE: Self = Self(10083);
     pub const DELEG_REVOKED: Self = Self(10087);
     pub const NOXATTR: Self = Self(10095);
