@@ -87,32 +87,9 @@ fn serve(folder: &Folder) -> Server {
     usual_server(&format!("{top}/home {}(rw,grants)", Guest::IPV4)).args(flags.split(' ')).start()
 }
 
-/// Installs the scripts as docs/grants.md says.
 fn start_slurm(guest: &mut Guest, folder: &Folder) {
-    let (top, node) = (folder.path(), Guest::IPV4);
-    guest.run(&format!(
-        "echo '{node} node1-storage' >> /etc/hosts
-        echo alice:x:{ALICE}:{ALICE}::/run/work:/bin/bash >> /etc/passwd
-        echo alice:x:{ALICE}: >> /etc/group
-        mkdir -p {SCRIPTS} /etc/tabard /run/munge
-        mkdir -m 1777 /run/work
-        mkfifo -m 666 /run/work/go
-        : > /usr/local/bin/tabard
-        mount --bind {TABARD} /usr/local/bin/tabard
-        install {CRATE}/../../contrib/slurm/{{prolog,epilog,reconcile,common.sh}} {SCRIPTS}
-        install -m 644 {CRATE}/../../contrib/slurm/slurm.conf {top}/ca.pem /etc/tabard
-        install -m 400 -o slurm {top}/token /etc/tabard/grant.token
-        echo 'client_format=%s-storage
-            grant_flags=(--server https://server:2050 --tls-ca /etc/tabard/ca.pem
-                --token-file /etc/tabard/grant.token --wait 2s)' >> /etc/tabard/slurm.conf
-        install -m 644 {CRATE}/tests/slurm/slurm.conf /etc/slurm
-        install -d -o slurm /run/slurm /run/slurm/state
-        mungekey --keyfile /run/munge/key
-        munged --force --key-file /run/munge/key --log-file /run/munge/log \\
-            --seed-file /run/munge/seed 2> /run/munge/warnings
-        slurmctld
-        slurmd -N node1"
-    ));
+    let (secrets, node) = (folder.path(), Guest::IPV4);
+    guest.run(&format!("{CRATE}/tests/slurm/start-slurm {TABARD} {secrets} {node} {ALICE}"));
     wait_until(guest, "[[ $(sinfo --noheader --format=%t) == idle ]]");
 }
 
