@@ -12,6 +12,7 @@ use testkit::client::tls::{SERVER_NAME, Tls};
 use testkit::{Server, isolated, shell, wait_for};
 
 use crate::site::{Host, Shorthand, Site, TABARD, Tree, USER, client_by, from};
+use crate::strace::Strace;
 
 pub(crate) const EXPORTS: &str = "$TOP/export 127.0.0.0/8(rw,grants)\n";
 /// Anyone may use `file`, so only the grants refuse.
@@ -163,6 +164,29 @@ fn changes_outlive_a_kill_and_can_be_made_while_the_server_is_down() {
     grant(&site, "add 4 --uid 1001 --client 127.0.0.4 --for 1h");
     site.server.restart();
     assert_eq!([1, 2, 3, 4].map(|node| admits(&site, node, 1001)), [false, false, true, true]);
+}
+
+#[test]
+fn a_change_is_synced_before_its_answer_and_a_failed_one_does_not_return() {
+    let mut site = site();
+    let folder = site.server.state().join("grants");
+    let mut strace = Strace::watch(&site.server);
+    grant(&site, "add 7 --uid 1001 --client 127.0.0.1 --for 1h");
+    let first = [folder.join("journal.new"), folder.clone(), site.server.state()];
+    assert_eq!(strace.synced_before_reply(), first);
+    for change in ["add 8 --uid 1002 --client 127.0.0.1 --for 1h", "remove 8"] {
+        grant(&site, change);
+        assert_eq!(strace.synced_before_reply(), [folder.join("journal")]);
+    }
+    drop(strace);
+
+    let strace = Strace::fail_syncs(&site.server, &folder.join("journal"));
+    let addition = run(&site.server, "add 9 --uid 1003 --client 127.0.0.1 --for 1h");
+    assert_fails(addition, 1, "cannot save the grant");
+    assert!(!admits(&site, 1, 1003));
+    drop(strace);
+    site.server.restart();
+    assert_eq!(jobs(&site.server), ["7"]);
 }
 
 #[test]
