@@ -151,9 +151,9 @@ impl Context {
 
     fn import(&self) -> Result<RawContext, Error> {
         let library = Library::get()?;
-        let (mut copy, bytes) = (RawContext(library, null_mut()), &self.exported.1);
+        let (mut copy, import) = (RawContext(library, null_mut()), library.import_sec_context);
         // SAFETY: the bytes are the library's own export, and are only read.
-        library.check(|minor| unsafe { (library.import_sec_context)(minor, bytes, &mut copy.1) })?;
+        library.check(|minor| unsafe { import(minor, &self.exported.1, &mut copy.1) })?;
         Ok(copy)
     }
 }
