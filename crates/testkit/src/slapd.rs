@@ -22,6 +22,7 @@ attributetype ( Example:2 NAME 'objectSid' EQUALITY octetStringMatch SYNTAX Synt
 attributetype ( Example:3 NAME 'primaryGroupID' SYNTAX Syntax:27 )
 attributetype ( Example:4 NAME 'userAccountControl' SYNTAX Syntax:27 )
 attributetype ( Example:5 NAME 'groupType' SYNTAX Syntax:27 )
+attributetype ( Example:8 NAME 'memberOf' SUP distinguishedName )
 objectclass ( Example:6 NAME 'user' SUP top STRUCTURAL MUST sAMAccountName )
 objectclass ( Example:7 NAME 'group' SUP top STRUCTURAL MUST ( sAMAccountName $ groupType ) )
 ";

@@ -17,7 +17,14 @@ pub(super) enum Meaning {
 
 pub(super) fn meaning(settings: &DirectorySettings, principal: &str) -> Meaning {
     let min_uid = settings.min_uid.max(1);
-    let by_rule = settings.rules.iter().find_map(|rule| rule.apply(principal, min_uid));
+    let ignores_case = settings.ldap.as_ref().is_some_and(|ldap| ldap.ignore_case);
+    let lower = ignores_case.then(|| principal.to_ascii_lowercase());
+    let by_rule = settings.rules.iter().find_map(|rule| {
+        // Otherwise a user could get past their rule by logging in with a capital letter.
+        let is_near = |lower| starred(&rule.principal.to_ascii_lowercase(), lower).is_some();
+        let near_miss = || lower.as_deref().is_some_and(is_near).then_some(Meaning::Settled(None));
+        rule.apply(principal, min_uid).or_else(near_miss)
+    });
     by_rule.unwrap_or_else(|| match principal.split_once('@') {
         Some((name, realm))
             if is_personal(name) && settings.realms.iter().flatten().any(|own| own == realm) =>
@@ -26,6 +33,16 @@ pub(super) fn meaning(settings: &DirectorySettings, principal: &str) -> Meaning 
         }
         _ => Meaning::Settled(None),
     })
+}
+
+/// If `principal` matches, the text that the pattern's `*` stands for.
+fn starred<'a>(pattern: &str, principal: &'a str) -> Option<&'a str> {
+    match pattern.split_once('*') {
+        Some((before, after)) => {
+            principal.strip_prefix(before)?.strip_suffix(after).filter(|part| is_plain(part))
+        }
+        None => (pattern == principal).then_some(""),
+    }
 }
 
 /// Whether `text` is all or part of one component, with nothing escaped.
@@ -56,12 +73,7 @@ enum Target {
 impl Rule {
     /// `None` if the rule is not about this principal.
     fn apply(&self, principal: &str, min_uid: u32) -> Option<Meaning> {
-        let starred = match self.principal.split_once('*') {
-            Some((before, after)) => {
-                principal.strip_prefix(before)?.strip_suffix(after).filter(|part| is_plain(part))?
-            }
-            None => (self.principal == principal).then_some("")?,
-        };
+        let starred = starred(&self.principal, principal)?;
         Some(match &self.target {
             Target::Settled(user) => Meaning::Settled(user.clone()),
             Target::Account(name) if !name.contains('*') => {
@@ -172,6 +184,17 @@ mod tests {
         assert_eq!(of("alice/cron@LAB.TEST"), account("alice", 1000));
         assert_eq!(of("pi@PARTNER.TEST"), Meaning::Settled(Some(User::new(7, 9, [8]))));
         assert_eq!(of("bob@PARTNER.TEST"), account("partner-bob", 1000));
+    }
+
+    #[test]
+    fn where_case_is_ignored_another_spelling_neither_escapes_a_rule_nor_gains_by_it() {
+        assert_eq!(of("Guest@LAB.TEST"), account("Guest", 1000));
+        let ldap = "ldap = { servers = [], base = '', ignore_case = true }";
+        let lax = toml::from_str(&format!("{SETTINGS}\n{ldap}")).unwrap();
+        for principal in ["Guest@LAB.TEST", "PI@PARTNER.TEST", "Backup/vault@LAB.TEST"] {
+            assert_eq!(meaning(&lax, principal), ANONYMOUS, "{principal}");
+        }
+        assert_eq!(meaning(&lax, "Alice@LAB.TEST"), account("Alice", 1000));
     }
 
     #[test]

@@ -33,12 +33,14 @@ fn security_groups_and_the_primary_group_count_and_disabled_accounts_do_not() {
             person("Gone", "gone", "uidNumber: 5002\nuserAccountControl: 514"),
             person("No Unix", "windows", "userAccountControl: 512"),
             person("PC", "PC$", "uidNumber: 5003\nuserAccountControl: 4096"),
-            group("Domain Users", SECURITY, &format!("gidNumber: 513\n{}", sid(513))),
+            group("Domain Users", SECURITY, &format!("gidNumber: 513\n{}", sid(513)))
+                .replace("groupType", "memberOf: cn=all,dc=test\ngroupType"),
             group("Domain Admins", SECURITY, &format!("gidNumber: 512\n{}", sid(512))),
             group("all", SECURITY, "gidNumber: 600\nmember: cn=Domain Users,dc=test"),
-            group("ops", SECURITY, "member: cn=Alice (Ops),dc=test"),
+            group("ops", SECURITY, "member: cn=Alice (Ops),dc=test\nmemberOf: cn=it,dc=test"),
             group("it", SECURITY, "gidNumber: 601\nmember: cn=ops,dc=test"),
-            group("mail", DISTRIBUTION, "gidNumber: 602\nmember: cn=Alice (Ops),dc=test"),
+            group("mail", DISTRIBUTION, "gidNumber: 602\nmember: cn=Alice (Ops),dc=test")
+                .replace("groupType", "memberOf: cn=via-mail,dc=test\ngroupType"),
             group("via-mail", SECURITY, "gidNumber: 603\nmember: cn=mail,dc=test"),
             // Every search of a domain also points to other partitions.
             Slapd::entry("zones", "referral", "ref: ldap://127.0.0.9/cn=zones,dc=test"),
@@ -53,5 +55,7 @@ fn security_groups_and_the_primary_group_count_and_disabled_accounts_do_not() {
         assert_eq!(patiently(|| directory.user_by_uid(5001, &|| ())), user(&directory, "bob"));
         assert_eq!(patiently(|| directory.uid_of("gone", &|| ())), Some(5002));
         assert_eq!(patiently(|| directory.gid_of("domain users", &|| ())), Some(513));
+        let asked_about = |name| slapd.log().contains(&format!("(member=cn={name},"));
+        assert_eq!(["ops", "it"].map(asked_about), [true, false]);
     });
 }

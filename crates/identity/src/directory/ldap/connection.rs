@@ -160,6 +160,12 @@ impl Entry {
         self.attributes.get(&attribute.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
     }
 
+    /// Active Directory renames a long one, as in `memberOf;range=0-1499`.
+    pub(super) fn has(&self, attribute: &str) -> bool {
+        let mut names = self.attributes.keys().filter_map(|name| name.split(';').next());
+        names.any(|name| name.eq_ignore_ascii_case(attribute))
+    }
+
     pub(super) fn texts(&self, attribute: &str) -> impl Iterator<Item = &str> {
         self.values(attribute).iter().filter_map(|value| str::from_utf8(value).ok())
     }

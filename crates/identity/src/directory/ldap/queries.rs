@@ -1,7 +1,7 @@
 //! What to search for in each schema, and which answers to believe.
 //!
 //! Groups are found by asking who lists a member, never by reading a list of members. So a group
-//! of any size costs the same, and Active Directory has no long attribute to hand out in ranges.
+//! of any size costs the same, and no attribute has to be read in ranges.
 
 use std::collections::HashSet;
 use std::fmt::Write;
@@ -128,7 +128,7 @@ impl<'a> Queries<'a> {
             return Ok(refuse(account, "its uidNumber is missing, 0 or out of range"));
         };
         let primary = self.primary_group(account)?;
-        let has_own = !account.values("gidNumber").is_empty();
+        let has_own = account.has("gidNumber");
         let holder = if has_own { Some(account) } else { primary.as_ref() };
         let Some(gid) = holder.and_then(|entry| id(entry, "gidNumber")) else {
             return Ok(refuse(account, "its gidNumber is missing, 0 or out of range"));
@@ -179,6 +179,8 @@ impl<'a> Queries<'a> {
                 return Ok(Some(gids));
             }
             gids.extend(level.iter().filter_map(|group| id(group, "gidNumber")));
+            // Active Directory says which groups are in others, and most are not.
+            level.retain(|group| self.settings.schema != Schema::Ad || group.has("memberOf"));
             questions = level.iter().map(|group| listing(&group.dn)).collect();
         }
         Ok(refuse(account, &format!("its groups are nested more than {MAX_DEPTH} deep")))
@@ -198,7 +200,10 @@ impl<'a> Queries<'a> {
     }
 
     fn groups(&mut self, class: &str, condition: &str) -> Result<Vec<Entry>, Fault> {
-        let attributes = [self.words.group_name, "gidNumber", "groupType"];
+        let mut attributes = vec![self.words.group_name, "gidNumber"];
+        if self.settings.schema == Schema::Ad {
+            attributes.extend(["groupType", "memberOf"]);
+        }
         let filter = format!("(&{class}{condition})");
         self.connection.search(self.settings.group_base(), &filter, &attributes)
     }

@@ -17,7 +17,7 @@ pub(in crate::directory) struct LdapSettings {
     #[serde(default)]
     pub(super) schema: Schema,
     #[serde(default)]
-    pub(super) ignore_case: bool,
+    pub(in crate::directory) ignore_case: bool,
     pub(super) bind_dn: Option<String>,
     pub(super) password_file: Option<PathBuf>,
     pub(super) ca_file: Option<PathBuf>,
