@@ -48,8 +48,8 @@ disable_daemons() {
     local units
     as_root update-rc.d "$1" disable
     command -v systemctl >/dev/null || return 0
-    mapfile -t units < <(dpkg --listfiles "$1" | sed -n 's|.*/systemd/system/||p')
-    as_root systemctl --quiet disable "${units[@]}"
+    mapfile -t units < <(dpkg --listfiles "$1" | sed -n '/\.d\(\/\|$\)/d; s|.*/systemd/system/||p')
+    ((${#units[@]} == 0)) || as_root systemctl --quiet disable "${units[@]}"
 }
 
 install_system_packages() {
