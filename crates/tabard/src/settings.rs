@@ -118,6 +118,9 @@ impl Settings {
             settings.keytab = keytab.clone().or(settings.keytab);
             settings.tls = tls.or(settings.tls);
         }
+        if let Command::Explain(Explain { proofs, .. }) = &cli.command {
+            settings.keytab = proofs.keytab.clone().or(settings.keytab);
+        }
         if let Command::Serve(serve) = &cli.command {
             if !serve.listen.is_empty() {
                 settings.listen.clone_from(&serve.listen);

@@ -36,7 +36,7 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
     let state_folder = settings.state().ok().filter(|state| state.is_dir());
     let host =
         Host::new(&HostSettings { descriptors: DESCRIPTORS, state_folder, index_file: None });
-    let directory = crate::users::directory(settings)?;
+    let directory = crate::users::directory(settings, &loaded.exports)?;
     // Grants are looked at below, and only if the entry has them.
     let authorities = Authorities { directory, grants: Arc::new(|_, _| true) };
     let host = host.context("cannot read local files")?;

@@ -1,6 +1,7 @@
 //! What the caller that `tabard explain` is asked about would prove.
 
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use clap::Args;
 use exports::{Options, Security};
@@ -20,6 +21,10 @@ pub(crate) struct Proofs {
     #[arg(long, value_name = "FLAVOUR", requires = "principal", value_parser = flavour)]
     #[arg(conflicts_with_all = ["uid", "gid"])]
     sec: Option<Security>,
+
+    /// The server's keytab, whose realms count unless identity.realms is set [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    pub keytab: Option<PathBuf>,
 
     /// The client uses TLS
     #[arg(long)]

@@ -36,3 +36,19 @@ fn explain_knows_principals_certificates_and_grants() {
         assert!(said.to_string().contains(part), "{caller}: {said}");
     }
 }
+
+#[test]
+fn explain_takes_the_realm_from_the_servers_keytab() {
+    testkit::isolated(|| {
+        let it = Secured::with_kerberos("*(sec=krb5p)", "");
+        let (keytab, exports) = (it.kdc.as_ref().unwrap().keytab(), it.site.server.exports_file());
+        let args = it.site.tree.expand(&format!(
+            "explain --exports {} --keytab {} --client ::1 --principal daemon@TEST $TOP/export",
+            exports.display(),
+            keytab.display()
+        ));
+        let output = it.site.server.run(&args.split(' ').collect::<Vec<_>>());
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert!(said.contains("sec      krb5p\nuid      1: "), "{output:?}");
+    });
+}
