@@ -31,6 +31,9 @@ const WAYS_TRIED: usize = 16;
 /// NFSv4 reserves the cookies below this one.
 const FIRST_ID: u64 = 3;
 
+/// A client's address, and the names in its certificate.
+type Viewer = (IpAddr, Vec<String>);
+
 /// An exported path, or an ancestor of one.
 pub(super) struct Junction {
     pub path: PathBuf,
@@ -57,8 +60,7 @@ pub(super) struct Junctions {
     nested_names: HashSet<OsString>,
     /// The exports that ask for some proof, by the inode numbers that they had when the table was made.
     guarded: HashMap<u64, Vec<usize>>,
-    /// By address and certified names.
-    views: Mutex<Recent<(IpAddr, Vec<String>), Arc<View>>>,
+    views: Mutex<Recent<Viewer, Arc<View>>>,
 }
 
 /// What the exports have for one client.

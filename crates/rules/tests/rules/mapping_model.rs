@@ -43,7 +43,15 @@ fn any_map() -> impl Strategy<Value = IdMap> {
             }
             let ranges = Arc::new(Ranges::new(rules).expect("disjoint rules"));
             let unmapped = unmapped[policy];
-            IdMap { ranges, unmapped, root_squash, all_squash: false, anon_uid, anon_gid }
+            IdMap {
+                logins: false,
+                ranges,
+                unmapped,
+                root_squash,
+                all_squash: false,
+                anon_uid,
+                anon_gid,
+            }
         },
     )
 }
