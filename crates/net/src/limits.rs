@@ -55,6 +55,9 @@ pub struct Limits {
     pub crowded_deadline: Duration,
     /// The time a client has for each of its steps in a TLS handshake: two, or at most three.
     pub handshake_deadline: Duration,
+    /// Once a TLS key has protected this many records, the calls that have come are answered and
+    /// the connection is closed. Past 2^24.5, it is closed at once.
+    pub records_per_key: u64,
     /// Spare workers and buffers are let go after this long without use.
     pub retire_after: Duration,
     /// How long stopping waits for running calls, and then again for clients to take replies.
@@ -77,6 +80,7 @@ impl Default for Limits {
             deadline: Duration::from_secs(120),
             crowded_deadline: Duration::from_secs(5),
             handshake_deadline: Duration::from_secs(20),
+            records_per_key: 1 << 24,
             retire_after: Duration::from_secs(10),
             stop_wait: Duration::from_secs(10),
         }

@@ -10,6 +10,7 @@ use rustix::net::{RecvFlags, recv};
 use crate::connection::Broken;
 use crate::output::Output;
 use crate::pool::Pool;
+use crate::server::Shared;
 use crate::tls::{Handshake, Session, Tls, Transport};
 
 #[derive(Default)]
@@ -71,13 +72,14 @@ impl Stream {
         socket: &TcpStream,
         space: &mut [u8],
         output: &mut Output,
-        pool: &Pool,
+        shared: &Shared,
     ) -> Result<(usize, Flow), Broken> {
         match self {
             Self::Plain => receive(socket, space),
-            Self::Session(session) => session.read(socket, space, pool),
+            Self::Session(session) => session.read(socket, space, shared),
             Self::Handshake(handshake) => {
-                let flow = handshake.advance(socket, space, &mut |tls| output.push(tls, pool))?;
+                let mut send = |answer| output.push(answer, &shared.pool);
+                let flow = handshake.advance(socket, space, &mut send)?;
                 if let Some(done) = self.take_finished_handshake() {
                     *self = Self::Session(Box::new(done.into_session()?));
                     // Calls may have come with the end of the handshake.

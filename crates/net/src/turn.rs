@@ -101,8 +101,7 @@ impl<'a> Turn<'a> {
         if space.is_empty() {
             return Ok(false);
         }
-        let (len, flow) =
-            open.stream.read(&open.socket, space, &mut open.output, &self.shared.pool)?;
+        let (len, flow) = open.stream.read(&open.socket, space, &mut open.output, self.shared)?;
         open.input.filled(len);
         open.ended = flow == Flow::Ended;
         // A short read saves the read that would say that the socket is empty.

@@ -12,9 +12,7 @@ pub(super) const MAX_CONTENT: usize = 1 << 14;
 /// The longest record on the wire.
 pub(crate) const MAX_SEALED: usize = HEADER + MAX_CONTENT + 256;
 
-/// A key that has protected this many records is due to be given up.
-const WORN: u64 = 1 << 24;
-/// AES-GCM is safe for 2^24.5 records (section 5.5), which leaves room for replies that are owed.
+/// AES-GCM is safe for 2^24.5 records (section 5.5).
 const SPENT: u64 = 23_726_566;
 
 /// The record that `bytes` begin with, once all of it has come.
@@ -53,8 +51,8 @@ impl Key {
         Ok(Self { key: LessSafeKey::new(key), iv, sequence })
     }
 
-    pub(super) fn is_worn(&self) -> bool {
-        self.sequence >= WORN
+    pub(super) fn uses(&self) -> u64 {
+        self.sequence
     }
 
     /// Appends one record to `out`.
@@ -118,12 +116,7 @@ mod tests {
     }
 
     #[test]
-    fn a_key_wears_out_and_is_then_refused() {
-        let mut key = key_at(WORN - 1);
-        assert!(!key.is_worn());
-        sealed(&mut key, ContentType::ApplicationData, b"last but some");
-        assert!(key.is_worn());
-
+    fn a_spent_key_seals_nothing() {
         let mut key = key_at(SPENT - 1);
         sealed(&mut key, ContentType::ApplicationData, b"last");
         assert!(key.seal(ContentType::ApplicationData, b"more", &mut Vec::new()).is_err());

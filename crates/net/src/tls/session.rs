@@ -14,7 +14,7 @@ use super::authorities::{Period, explain};
 use super::records::{self, Key, MAX_CONTENT, MAX_SEALED};
 use super::transport::Transport;
 use crate::connection::Broken;
-use crate::pool::Pool;
+use crate::server::Shared;
 use crate::stream::{Flow, receive};
 
 /// The messages that may follow a handshake (RFC 8446 sections 4.6.3 and 6.1).
@@ -96,22 +96,24 @@ impl Session {
         &mut self,
         socket: &TcpStream,
         space: &mut [u8],
-        pool: &Pool,
+        shared: &Shared,
     ) -> Result<(usize, Flow), Broken> {
         if !self.opened.is_empty() {
             return Ok((self.take_opened(space), Flow::More));
         }
         // Linux cannot follow a key update, but it connects anew and repeats unanswered calls.
-        if self.client_has_closed || self.sending.is_worn() || self.receiving.is_worn() {
+        let is_worn =
+            self.sending.uses().max(self.receiving.uses()) >= shared.limits.records_per_key;
+        if self.client_has_closed || is_worn {
             return Ok((0, Flow::Ended));
         }
-        let mut lent = pool.input();
+        let mut lent = shared.pool.input();
         let buffer = &mut Arc::make_mut(&mut lent)[..space.len().max(MAX_SEALED)];
         let kept = self.sealed.len();
         buffer[..kept].copy_from_slice(&self.sealed);
         let (len, flow) = receive(socket, &mut buffer[kept..])?;
         let filled = self.open_all(&buffer[..kept + len], space)?;
-        pool.return_input(lent);
+        shared.pool.return_input(lent);
         // The end is told by a read of its own, once the calls before it have been run.
         let more = !self.opened.is_empty()
             || self.client_has_closed

@@ -3,7 +3,7 @@
 use std::net::Shutdown;
 use std::thread;
 
-use net::MAX_RECORD;
+use net::{Limits, MAX_RECORD};
 use testkit::client::tls::Tls;
 use testkit::client::tls::rustls::crypto::CryptoProvider;
 use testkit::client::tls::rustls::crypto::aws_lc_rs::default_provider;
@@ -11,7 +11,7 @@ use testkit::client::tls::rustls::pki_types::{CertificateDer, pem::PemObject};
 use testkit::client::tls::rustls::{ClientConfig, RootCertStore};
 
 use super::Secure;
-use crate::rig::pattern;
+use crate::rig::{pattern, timeless};
 
 #[test]
 fn every_cipher_carries_records_of_every_size() {
@@ -72,6 +72,26 @@ fn a_client_may_renew_the_keys() {
         peer.session().refresh_traffic_keys().unwrap();
         peer.echo(&pattern(40_000));
     }
+}
+
+#[test]
+fn a_worn_key_ends_the_session_once_running_calls_are_answered() {
+    let secure = Secure::with(Limits { records_per_key: 10, ..timeless() });
+    let mut reader = secure.connect(None);
+    reader.send(b"block");
+    let held = secure.rig.held();
+    reader.send(b"big");
+    assert_eq!(reader.receive().len(), MAX_RECORD);
+    reader.send(b"one too many");
+    drop(held);
+    assert_eq!(reader.receive(), b"block");
+    reader.assert_closed();
+
+    let mut writer = secure.connect(None);
+    (0..9).for_each(|_| writer.send(b"silent"));
+    writer.echo(b"tenth");
+    writer.send(b"one too many");
+    writer.assert_closed();
 }
 
 #[test]
