@@ -44,6 +44,12 @@ pub(crate) struct Backlog {
     pub(crate) progressed: bool,
 }
 
+impl From<Vec<u8>> for Reply {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, pages: None }
+    }
+}
+
 impl Reply {
     pub(crate) fn len(&self) -> usize {
         self.bytes.len() + self.pages.as_ref().map_or(0, |(_, pipe)| pipe.len())

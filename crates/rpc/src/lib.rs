@@ -4,13 +4,15 @@ mod auth;
 pub mod client;
 mod dispatcher;
 mod duplicates;
+pub mod gss;
 mod message;
 pub mod portmap;
 mod program;
 pub mod udp;
 pub mod xdr;
 
-pub use auth::{Auth, AuthSys};
+pub use auth::{Auth, AuthSys, Protection};
 pub use dispatcher::Dispatcher;
+pub use gss::Gss;
 pub use message::{AuthError, Refusal};
 pub use program::{Call, Fault, Program, Udp};
