@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use crate::namespace::{isolated, shell};
 use machine::Machine;
+pub use machine::prepare_tlshd;
 
 /// Fails a test whose script hangs, early enough that the server's log is still shown.
 const SCRIPT_TIME_LIMIT: Duration = Duration::from_secs(300);

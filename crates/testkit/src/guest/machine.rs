@@ -27,11 +27,19 @@ const KERNEL_OPTIONS: &[&str] = &[
 
 /// Returns the folder with the kernel, its modules and the initramfs.
 pub(super) fn prepare_kernel() -> PathBuf {
-    let output = Command::new(Path::new(RIG).join("prepare-kernel"))
-        .output()
-        .expect("starting prepare-kernel");
+    prepare("prepare-kernel")
+}
+
+/// Returns the program that makes TLS handshakes for the guest's kernel. This may have to
+/// download, so it comes before the guest.
+pub fn prepare_tlshd() -> PathBuf {
+    prepare("prepare-tlshd")
+}
+
+fn prepare(script: &str) -> PathBuf {
+    let output = Command::new(Path::new(RIG).join(script)).output().expect("starting a script");
     let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "no kernel for the guest; use scripts/test\n{errors}");
+    assert!(output.status.success(), "{script} failed; use scripts/test\n{errors}");
     String::from_utf8_lossy(&output.stdout).trim_end().into()
 }
 
