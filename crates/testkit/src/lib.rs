@@ -11,7 +11,7 @@ mod slapd;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use guest::{Clock, Guest, Job, with_guest};
+pub use guest::{Clock, Guest, Job, prepare_tlshd, with_guest};
 pub use kdc::Kdc;
 pub use namespace::{isolated, shell};
 pub use rustix::process::Signal;
