@@ -5,6 +5,7 @@ mod explaining;
 mod flavours;
 mod granted;
 mod locks;
+mod long_reads;
 mod protection;
 mod state;
 mod users;

@@ -26,8 +26,12 @@ impl Strace {
         Self::attach(server, &["--trace=splice", "--successful-only"])
     }
 
+    pub(crate) fn has_seen(&self, call: &str) -> bool {
+        fs::read_to_string(&self.output).unwrap().contains(call)
+    }
+
     pub(crate) fn wait_for_call(&self, call: &str) {
-        wait_for(call, || fs::read_to_string(&self.output).unwrap().contains(call).then_some(()));
+        wait_for(call, || self.has_seen(call).then_some(()));
     }
 
     pub(crate) fn fail_syncs(server: &Server, path: &Path) -> Self {
