@@ -31,6 +31,8 @@ pub(crate) enum Cause {
     Malformed,
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error("TLS: {0}")]
+    Tls(#[from] rustls::Error),
     #[error("the server answered {0}")]
     Status(Status),
     #[error("the server still answered {0} after {1:?}")]
@@ -44,6 +46,12 @@ pub(crate) enum Cause {
 impl From<Garbage> for Cause {
     fn from(_: Garbage) -> Self {
         Self::Malformed
+    }
+}
+
+impl From<rpc::client::Error> for Cause {
+    fn from(error: rpc::client::Error) -> Self {
+        Self::Other(error.to_string())
     }
 }
 

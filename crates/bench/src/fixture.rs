@@ -12,6 +12,8 @@ use crate::progress;
 
 pub(crate) const LISTED: Name = Name::plain("file");
 pub(crate) const DATA: Name = Name::plain("data");
+/// The whole of a small file.
+pub(crate) const SMALL: Span = Span { offset: 0, len: 5000 };
 
 /// What none of the run's workloads uses is not made.
 pub(crate) struct Fixture {
@@ -21,6 +23,8 @@ pub(crate) struct Fixture {
     /// Holds the listed files, and nothing else.
     pub list: File,
     pub listed: Vec<Listed>,
+    /// Holds as many files again, with the same names, which are [`SMALL`].
+    pub small: File,
 }
 
 /// An empty file, as it was when it was made.
@@ -40,8 +44,13 @@ impl Listed {
 }
 
 impl Fixture {
-    pub(crate) const NONE: Self =
-        Self { top: File::NONE, link: File::NONE, list: File::NONE, listed: Vec::new() };
+    pub(crate) const NONE: Self = Self {
+        top: File::NONE,
+        link: File::NONE,
+        list: File::NONE,
+        listed: Vec::new(),
+        small: File::NONE,
+    };
 
     pub(crate) fn build(
         client: &mut Client,
@@ -57,7 +66,12 @@ impl Fixture {
         }
         if workloads.iter().any(|workload| workload.uses_listed_files()) {
             fixture.list = ledger.make(client, &top, Action::MakeDirectory, Name::plain("list"))?;
-            fixture.listed = make_listed(client, ledger, &fixture.list)?;
+            fixture.listed = make_series(client, ledger, &fixture.list, None)?;
+        }
+        if workloads.contains(&Workload::Read5k) {
+            fixture.small =
+                ledger.make(client, &top, Action::MakeDirectory, Name::plain("small"))?;
+            make_series(client, ledger, &fixture.small, Some(SMALL))?;
         }
         if workloads.iter().any(|workload| workload.reads()) {
             let data = ledger.make(client, &top, Action::Create, DATA)?;
@@ -84,15 +98,17 @@ fn fill(client: &mut Client, data: &File) -> Result<(), Error> {
     client.perform([data.call(Action::Commit)])
 }
 
-fn make_listed(
+fn make_series(
     client: &mut Client,
     ledger: &mut Ledger,
     list: &File,
+    contents: Option<Span>,
 ) -> Result<Vec<Listed>, Error> {
     let server = client.server;
-    let mut task = MakeListed {
+    let mut task = MakeSeries {
         server,
         list,
+        contents,
         listed: Vec::new(),
         making: [0; _],
         bar: progress::bar("making files", server.options.files.into()),
@@ -102,9 +118,10 @@ fn make_listed(
     outcome.map(|()| task.listed)
 }
 
-struct MakeListed<'a> {
+struct MakeSeries<'a> {
     server: &'a Server<'a>,
     list: &'a File,
+    contents: Option<Span>,
     /// Has a place for each file that has been begun.
     listed: Vec<Listed>,
     /// Which file each slot is making.
@@ -112,7 +129,7 @@ struct MakeListed<'a> {
     bar: ProgressBar,
 }
 
-impl Task for MakeListed<'_> {
+impl Task for MakeSeries<'_> {
     fn start(&mut self, slot: usize) -> Option<Call> {
         let index = self.listed.len();
         if index == self.server.options.files as usize || self.server.is_interrupted() {
@@ -124,9 +141,14 @@ impl Task for MakeListed<'_> {
         Some(self.list.call(Action::Create(LISTED.numbered(index as u64))))
     }
 
-    fn follow(&mut self, slot: usize, _: &Call, answer: Answer) -> Outcome<Option<Call>> {
-        let Answer::Found(file, Attributes { id, .. }) = answer else { return Ok(None) };
-        self.listed[self.making[slot]] = Listed { file, id };
-        Ok(file.close())
+    fn follow(&mut self, slot: usize, call: &Call, answer: Answer) -> Outcome<Option<Call>> {
+        Ok(match answer {
+            Answer::Found(file, Attributes { id, .. }) => {
+                self.listed[self.making[slot]] = Listed { file, id };
+                self.contents.map(|span| file.call(Action::Write(span))).or_else(|| file.close())
+            }
+            Answer::Written { .. } => call.file.close(),
+            _ => None,
+        })
     }
 }

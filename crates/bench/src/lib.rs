@@ -27,6 +27,8 @@ mod worker;
 pub use error::Error;
 pub use measure::run;
 pub use options::{
-    FILE_SIZES, Length, MAX_CONNECTIONS, MAX_DEPTH, MAX_FILES, Options, Target, Version, Workload,
+    FILE_SIZES, Flavor, Length, MAX_CONNECTIONS, MAX_DEPTH, MAX_FILES, Options, Target, Version,
+    Workload,
 };
 pub use report::Report;
+pub use transport::Tls;

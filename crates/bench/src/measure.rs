@@ -1,6 +1,8 @@
 //! A run from start to end: build the files, measure each workload, remove the files.
 
+use std::io;
 use std::panic::resume_unwind;
+use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,6 +33,7 @@ pub fn run(
     let mut run = Run { server: &server, ledger: Ledger::default() };
 
     let outcome = run.build(&root, name).and_then(|fixture| {
+        options.prepare.as_deref().map_or(Ok(()), prepare)?;
         options.workloads.iter().try_for_each(|&workload| {
             report(run.workload(&fixture, workload).map_err(|error| error.during(workload))?);
             Ok(())
@@ -79,6 +82,16 @@ impl Run<'_> {
         self.ledger.append(made);
         report
     }
+}
+
+/// What it prints goes to stderr, so that it is not taken for a report.
+fn prepare(command: &str) -> Result<(), Error> {
+    let cause = match Command::new("/bin/sh").args(["-c", command]).stdout(io::stderr()).status() {
+        Ok(status) if status.success() => return Ok(()),
+        Ok(status) => Cause::Other(format!("it ended with {status}")),
+        Err(error) => error.into(),
+    };
+    Err(cause.during("the command of --prepare"))
 }
 
 fn measure(server: &Server, workers: &mut [Worker], workload: Workload) -> Result<Report, Error> {

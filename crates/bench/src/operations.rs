@@ -1,10 +1,13 @@
 //! What one operation of each workload is, on one connection.
 
+use std::iter::{Cycle, StepBy};
+use std::ops::Range;
+
 use fastrand::Rng;
 
 use crate::call::{Action, Answer, Call, File, Name, Span};
-use crate::error::Outcome;
-use crate::fixture::{Fixture, LISTED};
+use crate::error::{Outcome, ensure};
+use crate::fixture::{Fixture, LISTED, SMALL};
 use crate::ledger::{Ledger, Made};
 use crate::listing::{Listing, Position};
 use crate::options::{Options, Workload};
@@ -31,6 +34,8 @@ pub(crate) struct Operations<'a> {
     /// Where sequential reading or writing goes on.
     position: u64,
     created: u64,
+    /// Which small file to read next. Connections take turns, so that one pass reads each once.
+    small_files: Cycle<StepBy<Range<u64>>>,
 }
 
 /// What an operation remembers between its calls.
@@ -48,13 +53,14 @@ impl<'a> Operations<'a> {
         workload: Workload,
         fixture: &'a Fixture,
         options: &Options,
-        seed: u64,
+        connection: u64,
     ) -> Self {
+        let files = u64::from(options.files);
         Self {
             workload,
             fixture,
             file_size: options.file_size,
-            random: Rng::with_seed(seed),
+            random: Rng::with_seed(connection),
             slots: (0..options.depth).map(|_| Slot::default()).collect(),
             data: File::NONE,
             directory: File::NONE,
@@ -62,6 +68,7 @@ impl<'a> Operations<'a> {
             written: 0,
             position: 0,
             created: 0,
+            small_files: (connection % files..files).step_by(options.connections.into()).cycle(),
         }
     }
 
@@ -80,6 +87,11 @@ impl<'a> Operations<'a> {
                 self.data.call(Action::Read(span))
             }
             Workload::Write1m => self.write_on(MIB),
+            Workload::Read5k => {
+                let number = self.small_files.next().expect("at least one file");
+                self.fixture.small.call(Action::Open(LISTED.numbered(number)))
+            }
+            Workload::Write5k => self.create_kept(),
             Workload::Create => {
                 let name = self.next_name(TEMPORARY);
                 self.slots[slot].temporary = Some(name);
@@ -92,10 +104,7 @@ impl<'a> Operations<'a> {
                 850..925 => self.fixture.link.call(Action::ReadLink),
                 925..948 => self.get_attributes(slot),
                 948..980 => self.write_on(8 * KIB),
-                _ => {
-                    let name = self.next_name(KEPT);
-                    self.directory.call(Action::Create(name))
-                }
+                _ => self.create_kept(),
             },
         }
     }
@@ -124,7 +133,17 @@ impl<'a> Operations<'a> {
             (Action::Create(_), Answer::Found(file, _)) if temporary.is_some() => {
                 Some(file.call(Action::Write(Span { offset: 0, len: KIB })))
             }
+            (Action::Create(_), Answer::Found(file, _)) if self.workload == Workload::Write5k => {
+                Some(file.call(Action::Write(SMALL)))
+            }
             (Action::Create(_), Answer::Found(file, _)) => file.close(),
+            (Action::Open(_), Answer::Found(file, found)) => {
+                ensure!(found.size == SMALL.len.into(), "it is {found}");
+                Some(file.call(Action::Read(SMALL)))
+            }
+            _ if matches!(self.workload, Workload::Read5k | Workload::Write5k) => {
+                call.file.close().filter(|_| !matches!(call.action, Action::Close))
+            }
             (Action::Write(_), _) if temporary.is_some() => call.file.close().or_else(removal),
             (Action::Close, _) => removal(),
             (Action::Remove(_), _) => {
@@ -137,7 +156,7 @@ impl<'a> Operations<'a> {
 
     /// Notes the files that operations have left in `directory`.
     pub(crate) fn note_files(&self, ledger: &mut Ledger) {
-        if self.workload == Workload::Mix {
+        if matches!(self.workload, Workload::Mix | Workload::Write5k) {
             ledger.note(&self.directory, Made::Series(KEPT, self.created));
         }
         for name in self.slots.iter().filter_map(|slot| slot.temporary) {
@@ -169,6 +188,11 @@ impl<'a> Operations<'a> {
         let span = self.next_span(len);
         self.written = self.written.max(self.position);
         self.output.call(Action::Write(span))
+    }
+
+    fn create_kept(&mut self) -> Call {
+        let name = self.next_name(KEPT);
+        self.directory.call(Action::Create(name))
     }
 
     /// The next block of a file, starting over where a whole one no longer fits.

@@ -5,6 +5,10 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use rpc::Protection;
+
+use crate::transport::Tls;
+
 /// Each has a thread and a descriptor, and the usual limit on descriptors is 1,024.
 pub const MAX_CONNECTIONS: u16 = 1000;
 /// The last byte of an xid says which of a connection's calls it belongs to.
@@ -21,6 +25,8 @@ pub struct Options {
     /// `None` asks rpcbind, and falls back to `port`.
     pub mount_port: Option<u16>,
     pub version: Version,
+    pub flavor: Flavor,
+    pub tls: Option<Tls>,
     pub uid: u32,
     pub gid: u32,
     pub workloads: Vec<Workload>,
@@ -33,6 +39,8 @@ pub struct Options {
     pub timeout: Duration,
     pub file_size: u64,
     pub files: u32,
+    /// A shell command to run once the files are made.
+    pub prepare: Option<String>,
     /// The server's process, if it is on this machine.
     pub pid: Option<i32>,
 }
@@ -83,6 +91,13 @@ impl Version {
             Self::V41 => "4.1",
         }
     }
+
+    pub(crate) fn major(self) -> u32 {
+        match self {
+            Self::V3 => 3,
+            Self::V41 => 4,
+        }
+    }
 }
 
 impl FromStr for Version {
@@ -91,6 +106,45 @@ impl FromStr for Version {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let mut versions = [Self::V3, Self::V41].into_iter();
         versions.find(|version| version.name() == text).ok_or("expected 3 or 4.1")
+    }
+}
+
+/// As in the mount option `sec=`.
+#[derive(Clone, Copy, Debug)]
+pub enum Flavor {
+    Sys,
+    Krb5,
+    Krb5i,
+    Krb5p,
+}
+
+impl Flavor {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Sys => "sys",
+            Self::Krb5 => "krb5",
+            Self::Krb5i => "krb5i",
+            Self::Krb5p => "krb5p",
+        }
+    }
+
+    /// `None` without Kerberos.
+    pub(crate) fn protection(self) -> Option<Protection> {
+        match self {
+            Self::Sys => None,
+            Self::Krb5 => Some(Protection::None),
+            Self::Krb5i => Some(Protection::Integrity),
+            Self::Krb5p => Some(Protection::Privacy),
+        }
+    }
+}
+
+impl FromStr for Flavor {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut flavors = [Self::Sys, Self::Krb5, Self::Krb5i, Self::Krb5p].into_iter();
+        flavors.find(|flavor| flavor.name() == text).ok_or("expected sys, krb5, krb5i or krb5p")
     }
 }
 
@@ -103,12 +157,14 @@ pub enum Workload {
     Read4k,
     Read1m,
     Write1m,
+    Read5k,
+    Write5k,
     Create,
     Mix,
 }
 
 impl Workload {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Null,
         Self::GetAttr,
         Self::Lookup,
@@ -116,6 +172,8 @@ impl Workload {
         Self::Read4k,
         Self::Read1m,
         Self::Write1m,
+        Self::Read5k,
+        Self::Write5k,
         Self::Create,
         Self::Mix,
     ];
@@ -129,6 +187,8 @@ impl Workload {
             Self::Read4k => "read4k",
             Self::Read1m => "read1m",
             Self::Write1m => "write1m",
+            Self::Read5k => "read5k",
+            Self::Write5k => "write5k",
             Self::Create => "create",
             Self::Mix => "mix",
         }
@@ -143,7 +203,7 @@ impl Workload {
     }
 
     pub(crate) fn writes(self) -> bool {
-        matches!(self, Self::Write1m | Self::Create | Self::Mix)
+        matches!(self, Self::Write1m | Self::Write5k | Self::Create | Self::Mix)
     }
 }
 

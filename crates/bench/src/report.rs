@@ -7,6 +7,7 @@ use hdrhistogram::Histogram;
 use serde::Serialize;
 
 use crate::options::{Options, Workload};
+use crate::transport::Tls;
 use crate::usage::Usage;
 use crate::worker::Worker;
 
@@ -78,6 +79,8 @@ pub(crate) struct Measurement {
 pub struct Report {
     workload: &'static str,
     nfs_version: &'static str,
+    sec: &'static str,
+    xprtsec: &'static str,
     connections: u16,
     depth: u16,
     seconds: f64,
@@ -109,6 +112,8 @@ impl Report {
         Self {
             workload: workload.name(),
             nfs_version: options.version.name(),
+            sec: options.flavor.name(),
+            xprtsec: options.tls.as_ref().map_or("none", Tls::policy),
             connections: options.connections,
             depth: options.depth,
             seconds,

@@ -82,6 +82,7 @@ fn ask_rpcbind(server: SocketAddr) -> Option<u16> {
     find_port(way, MOUNT, VERSION, RPCBIND_TIMEOUT).ok()
 }
 
+/// MOUNT goes in the clear and with AUTH_SYS, as from the Linux client.
 fn root(mountd: SocketAddr, options: &Options) -> Outcome<File> {
     let mut link = Link::connect(mountd, options)?;
     let path = |out: &mut Arguments| out.opaque(options.target.export.as_bytes());

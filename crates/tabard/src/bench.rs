@@ -1,14 +1,16 @@
 //! `tabard bench`: its flags, its signals and its output.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bench::{
-    FILE_SIZES, Length, MAX_CONNECTIONS, MAX_DEPTH, MAX_FILES, Options, Target, Version, Workload,
+    FILE_SIZES, Flavor, Length, MAX_CONNECTIONS, MAX_DEPTH, MAX_FILES, Options, Target, Tls,
+    Version, Workload,
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, value_parser};
+use clap::{Args, ValueEnum, value_parser};
 use rustix::process::{getegid, geteuid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -42,6 +44,26 @@ pub(crate) struct Bench {
     #[arg(long, value_name = "3|4.1", default_value = "3")]
     nfs_version: Version,
 
+    /// The flavour of the calls. Kerberos takes its tickets from the credential cache
+    #[arg(long, value_name = "sys|krb5|krb5i|krb5p", default_value = "sys")]
+    sec: Flavor,
+
+    /// Whether to use TLS, and whether with a certificate of the client's own
+    #[arg(long, value_name = "none|tls|mtls", default_value = "none", hide_possible_values = true)]
+    xprtsec: Xprtsec,
+
+    /// The authorities that may vouch for the server, for tls and mtls
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+
+    /// The client's certificate and its intermediates, for mtls
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+
+    /// The client's private key, for mtls
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+
     /// Connections, each with a thread of its own
     #[arg(long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u16).range(1..=MAX_CONNECTIONS.into()))]
@@ -69,16 +91,20 @@ pub(crate) struct Bench {
     #[arg(long, value_name = "SIZE", default_value = "64M", value_parser = file_size)]
     file_size: u64,
 
-    /// Files in the directory that is listed and looked into
+    /// Files in the directory that is listed and looked into, and small files to read
     #[arg(long, value_name = "N", default_value_t = 1000)]
     #[arg(value_parser = value_parser!(u32).range(1..=MAX_FILES.into()))]
     files: u32,
 
-    /// The user id to call as [default: this process's]
+    /// A shell command to run once the files are made, such as one that empties the server's cache
+    #[arg(long, value_name = "COMMAND")]
+    prepare: Option<String>,
+
+    /// The user id to call as, without Kerberos [default: this process's]
     #[arg(long, value_name = "N")]
     uid: Option<u32>,
 
-    /// The group id to call as [default: this process's]
+    /// The group id to call as, without Kerberos [default: this process's]
     #[arg(long, value_name = "N")]
     gid: Option<u32>,
 
@@ -91,7 +117,15 @@ pub(crate) struct Bench {
     timeout: Duration,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Xprtsec {
+    None,
+    Tls,
+    Mtls,
+}
+
 pub(crate) fn bench(args: &Bench, output: Output) -> Result<(), Failure> {
+    let options = args.options(args.tls().map_err(Failure::Usage)?);
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         flag::register(signal, Arc::clone(&interrupted)).context("cannot handle signals")?;
@@ -103,7 +137,7 @@ pub(crate) fn bench(args: &Bench, output: Output) -> Result<(), Failure> {
         .context("cannot handle signals")?;
 
     let (mut needs_heading, mut printed) = (!output.json, Ok(()));
-    let outcome = bench::run(&args.options(), &interrupted, |report| {
+    let outcome = bench::run(&options, &interrupted, |report| {
         let heading = std::mem::take(&mut needs_heading).then(|| report.heading());
         let shown =
             output.print(&heading.unwrap_or_default()).and_then(|()| output.report(&report));
@@ -116,7 +150,24 @@ pub(crate) fn bench(args: &Bench, output: Output) -> Result<(), Failure> {
 }
 
 impl Bench {
-    fn options(&self) -> Options {
+    /// A file that would go unused is refused, since the figures would not be those that were meant.
+    fn tls(&self) -> Result<Option<Tls>, String> {
+        let loaded = match (self.xprtsec, &self.tls_ca, &self.tls_cert, &self.tls_key) {
+            (Xprtsec::None, None, None, None) => return Ok(None),
+            (Xprtsec::Tls, Some(ca), None, None) => Tls::load(ca, None),
+            (Xprtsec::Mtls, Some(ca), Some(cert), Some(key)) => Tls::load(ca, Some((cert, key))),
+            (Xprtsec::None, ..) => return Err("the --tls flags need --xprtsec tls or mtls".into()),
+            (Xprtsec::Tls, ..) => {
+                return Err("--xprtsec tls needs --tls-ca, and takes no certificate or key".into());
+            }
+            (Xprtsec::Mtls, ..) => {
+                return Err("--xprtsec mtls needs --tls-ca, --tls-cert and --tls-key".into());
+            }
+        };
+        loaded.map(Some).map_err(|error| error.to_string())
+    }
+
+    fn options(&self, tls: Option<Tls>) -> Options {
         let workloads =
             if self.workloads.is_empty() { &Workload::ALL } else { &self.workloads[..] };
         Options {
@@ -124,6 +175,8 @@ impl Bench {
             port: self.port,
             mount_port: self.mount_port,
             version: self.nfs_version,
+            flavor: self.sec,
+            tls,
             uid: self.uid.unwrap_or_else(|| geteuid().as_raw()),
             gid: self.gid.unwrap_or_else(|| getegid().as_raw()),
             workloads: workloads.to_vec(),
@@ -134,6 +187,7 @@ impl Bench {
             timeout: self.timeout,
             file_size: self.file_size,
             files: self.files,
+            prepare: self.prepare.clone(),
             pid: self.pid,
         }
     }

@@ -38,10 +38,11 @@ impl<'a> Server<'a> {
             let server = Self { options, interrupted, address, sizes: Sizes::default() };
             let export = match server.connect(1) {
                 Ok(client) => client.visit(|c| c.protocol.mount(&mut c.link, address, options))?,
-                Err(error) => {
+                Err(error @ Error { cause: Cause::Io(_), .. }) => {
                     failure = error;
                     continue;
                 }
+                Err(error) => return Err(error),
             };
             return Ok((Self { sizes: export.sizes, ..server }, export.root));
         }
@@ -50,6 +51,7 @@ impl<'a> Server<'a> {
 
     pub(crate) fn connect(&self, depth: u16) -> Result<Client<'_>, Error> {
         let link = Link::connect(self.address, self.options)
+            .and_then(|mut link| link.secure(self.options).map(|()| link))
             .map_err(|cause| cause.during(format_args!("cannot connect to {}", self.address)))?;
         let protocol: Box<dyn Protocol> = match self.options.version {
             Version::V3 => Box::new(Nfs3),

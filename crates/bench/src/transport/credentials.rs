@@ -1,43 +1,114 @@
-//! Who calls: AUTH_SYS (RFC 5531 appendix A).
+//! Who calls: AUTH_SYS (RFC 5531 appendix A), or Kerberos (RFC 2203).
 
+use rpc::client::{Error, Procedure};
+use rpc::gss::{Initiator, Sent};
 use rpc::xdr::{Decoder, Encoder};
+use rpc::{AuthError, Protection, Refusal};
 
-use crate::error::Outcome;
-use crate::options::Options;
+use super::{AUTH_NONE, Arguments, Loan, encode_header};
+use crate::error::{Cause, Outcome};
+use crate::options::{MAX_DEPTH, Options};
 
-const AUTH_NONE: u32 = 0;
 const AUTH_SYS: u32 = 1;
 const MAX_AUTH_BODY: usize = 400;
 const MACHINE_NAME: &[u8] = b"tabard";
 
-pub(super) struct Credentials {
-    body: Vec<u8>,
+pub(super) enum Credentials {
+    Sys { body: Vec<u8> },
+    Kerberos(Box<Kerberos>),
+}
+
+pub(super) struct Kerberos {
+    context: Initiator,
+    protection: Protection,
+    /// Each slot's latest call.
+    sent: [Option<Sent>; MAX_DEPTH as usize],
+    /// The latest reply, decrypted.
+    scratch: Vec<u8>,
 }
 
 impl Credentials {
-    pub(super) fn new(options: &Options) -> Self {
+    pub(super) fn sys(options: &Options) -> Self {
         let (stamp, other_groups) = (0, 0);
         let mut body = Vec::new();
         let out = &mut Encoder::new(&mut body);
         out.u32(stamp);
         out.opaque(MACHINE_NAME);
-        for word in [options.uid, options.gid, other_groups] {
-            out.u32(word);
+        out.words([options.uid, options.gid, other_groups]);
+        Self::Sys { body }
+    }
+
+    pub(super) fn kerberos(context: Initiator, protection: Protection) -> Self {
+        let (sent, scratch) = ([None; _], Vec::new());
+        Self::Kerberos(Box::new(Kerberos { context, protection, sent, scratch }))
+    }
+
+    /// Appends a call to `queue`, but for the data that is returned.
+    pub(super) fn encode_call(
+        &mut self,
+        slot: usize,
+        (procedure, xid): (Procedure, u32),
+        queue: &mut Vec<u8>,
+        arguments: impl FnOnce(&mut Arguments),
+    ) -> Outcome<Option<Loan>> {
+        let out = &mut Encoder::new(queue);
+        let mut lent = None;
+        let write = |out: &mut Encoder, may_lend| {
+            let mut call = Arguments { out: Encoder::new(out.buffer()), may_lend, lent: None };
+            arguments(&mut call);
+            lent = call.lent;
+        };
+        match self {
+            Self::Sys { body } => {
+                encode_header(procedure, xid, out);
+                out.u32(AUTH_SYS);
+                out.opaque(body);
+                out.words([AUTH_NONE, 0]);
+                write(out, true);
+            }
+            Self::Kerberos(kerberos) => {
+                let may_lend = kerberos.protection == Protection::None;
+                let sent =
+                    kerberos.context.protect(procedure, xid, out, |out| write(out, may_lend));
+                kerberos.sent[slot] = Some(sent?);
+            }
         }
-        Self { body }
+        Ok(lent)
     }
 
-    /// Writes a call's credentials and verifier.
-    pub(super) fn encode(&self, out: &mut Encoder) {
-        out.u32(AUTH_SYS);
-        out.opaque(&self.body);
-        out.u32(AUTH_NONE);
-        out.opaque(&[]);
+    /// The results in the reply to a slot's call.
+    pub(super) fn open<'a>(&'a mut self, slot: usize, record: &'a [u8]) -> Outcome<Decoder<'a>> {
+        let Self::Kerberos(kerberos) = self else {
+            // Under AUTH_SYS a verifier proves nothing, so only its form counts.
+            return accepted(record).map(|(_verifier, results)| results);
+        };
+        let sent = kerberos.sent[slot].take().expect("a slot that waits has made a call");
+        match kerberos.context.check(sent, record, &mut kerberos.scratch) {
+            Ok(results) => Ok(Decoder::new(results)),
+            Err(Error::Malformed | Error::Kerberos(_)) => {
+                Err(Cause::Other("the reply fails Kerberos's check".into()))
+            }
+            Err(Error::Refused(refusal)) => Err(refusal.into()),
+            Err(error) => Err(error.into()),
+        }
     }
+}
 
-    /// Reads a reply's verifier. Under AUTH_SYS it proves nothing, so only its form counts.
-    pub(super) fn check_verifier(&self, reply: &mut Decoder) -> Outcome {
-        let (_flavor, _body) = (reply.u32()?, reply.opaque(MAX_AUTH_BODY)?);
-        Ok(())
-    }
+/// The body of a reply's verifier, and its results (RFC 5531 section 9).
+pub(super) fn accepted(record: &[u8]) -> Outcome<(&[u8], Decoder<'_>)> {
+    let mut reply = Decoder::new(record);
+    let (_xid_and_direction, denied) = (reply.fixed::<8>()?, reply.bool()?);
+    let (_flavor, verifier) =
+        if denied { Default::default() } else { (reply.u32()?, reply.opaque(MAX_AUTH_BODY)?) };
+    Err(Cause::Refused(match (denied, reply.u32()?) {
+        (false, 0) => return Ok((verifier, reply)),
+        (false, 1) => Refusal::NoSuchProgram,
+        (false, 2) => Refusal::ProgramVersion { low: reply.u32()?, high: reply.u32()? },
+        (false, 3) => Refusal::NoSuchProcedure,
+        (false, 4) => Refusal::Garbage,
+        (false, 5) => Refusal::System,
+        (true, 0) => Refusal::RpcVersion { low: reply.u32()?, high: reply.u32()? },
+        (true, 1) => Refusal::Auth(AuthError(reply.u32()?)),
+        _ => return Err(Cause::Malformed),
+    }))
 }

@@ -1,8 +1,11 @@
-//! ONC RPC over TCP (RFC 5531), with many calls in flight and no allocation for any.
+//! ONC RPC over TCP (RFC 5531), with many calls in flight. A plain one allocates nothing.
 
 mod credentials;
 mod records;
+mod securing;
+mod socket;
 mod stream;
+mod tls;
 
 use std::io::IoSlice;
 use std::net::SocketAddr;
@@ -11,13 +14,14 @@ use std::time::Duration;
 
 use rpc::client::Procedure;
 use rpc::xdr::{Decoder, Encoder};
-use rpc::{AuthError, Refusal};
 
 use self::credentials::Credentials;
 use self::records::{LAST_FRAGMENT, Records};
+use self::socket::Socket;
+pub(crate) use self::socket::anywhere_like;
 use self::stream::Stream;
-pub(crate) use self::stream::anywhere_like;
-use crate::error::{Cause, Outcome, ensure};
+pub use self::tls::Tls;
+use crate::error::{Outcome, ensure};
 use crate::options::{MAX_DEPTH, Options};
 
 /// Longer data is sent at once from where it lies, rather than copied into the queue.
@@ -26,6 +30,7 @@ const MAX_COPIED: usize = 16 << 10;
 const CALL: u32 = 0;
 const REPLY: u32 = 1;
 const RPC_VERSION: u32 = 2;
+const AUTH_NONE: u32 = 0;
 
 /// A connection. Each call in flight has a slot, which is a number below [`MAX_DEPTH`].
 pub(crate) struct Link {
@@ -40,10 +45,11 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    /// In the clear and with AUTH_SYS, until [`Self::secure`].
     pub(crate) fn connect(address: SocketAddr, options: &Options) -> Outcome<Self> {
         Ok(Self {
-            stream: Stream::connect(address, options.timeout)?,
-            credentials: Credentials::new(options),
+            stream: Stream::plain(Socket::connect(address, options.timeout)?),
+            credentials: Credentials::sys(options),
             records: Records::new(),
             queue: Vec::new(),
             // Or a server could take our calls for retransmissions of an earlier run's.
@@ -77,19 +83,13 @@ impl Link {
         procedure: Procedure,
         arguments: impl FnOnce(&mut Arguments),
     ) -> Outcome {
-        self.serial = self.serial.wrapping_add(1);
-        let xid = self.serial << 8 | u32::from(u8::try_from(slot).expect("a slot"));
+        let (xid, start) = (self.next_xid(slot), self.queue.len());
         self.awaited[slot] = Some(xid);
-
-        let start = self.queue.len();
-        let mut call = Arguments { out: Encoder::new(&mut self.queue), lent: None };
-        let Procedure { program, version, number } = procedure;
-        call.words(&[LAST_FRAGMENT, xid, CALL, RPC_VERSION, program, version, number]);
-        self.credentials.encode(&mut call);
-        arguments(&mut call);
-        let lent = call.lent;
-        let len = call.position() - start - 4 + lent.map_or(0, |(_, data)| data.len());
-        call.patch_u32(start, LAST_FRAGMENT | u32::try_from(len).expect("a short call"));
+        self.queue.extend(mark(0));
+        let lent =
+            self.credentials.encode_call(slot, (procedure, xid), &mut self.queue, arguments)?;
+        let (room, call) = self.queue[start..].split_first_chunk_mut().expect("a mark");
+        *room = mark(call.len() + lent.map_or(0, |(_, data)| data.len()));
 
         if let Some((position, data)) = lent {
             let (before, after) = self.queue.split_at(position);
@@ -117,34 +117,34 @@ impl Link {
         let slot = (xid & 0xff) as usize;
         ensure!(self.awaited[slot] == Some(xid), "a reply has xid {xid:#x}, which no call has");
         self.awaited[slot] = None;
-        Ok((slot, check_accepted(&mut reply, &self.credentials).map(|()| reply)))
+        Ok((slot, self.credentials.open(slot, record)))
+    }
+
+    fn next_xid(&mut self, slot: usize) -> u32 {
+        self.serial = self.serial.wrapping_add(1);
+        self.serial << 8 | u32::from(u8::try_from(slot).expect("a slot"))
     }
 }
 
-/// Reads a `reply_body` up to its results (RFC 5531 section 9).
-fn check_accepted(reply: &mut Decoder, credentials: &Credentials) -> Outcome {
-    let denied = reply.bool()?;
-    if !denied {
-        credentials.check_verifier(reply)?;
-    }
-    Err(Cause::Refused(match (denied, reply.u32()?) {
-        (false, 0) => return Ok(()),
-        (false, 1) => Refusal::NoSuchProgram,
-        (false, 2) => Refusal::ProgramVersion { low: reply.u32()?, high: reply.u32()? },
-        (false, 3) => Refusal::NoSuchProcedure,
-        (false, 4) => Refusal::Garbage,
-        (false, 5) => Refusal::System,
-        (true, 0) => Refusal::RpcVersion { low: reply.u32()?, high: reply.u32()? },
-        (true, 1) => Refusal::Auth(AuthError(reply.u32()?)),
-        _ => return Err(Cause::Malformed),
-    }))
+/// The mark of a record that is one fragment.
+fn mark(len: usize) -> [u8; 4] {
+    (LAST_FRAGMENT | u32::try_from(len).expect("a short call")).to_be_bytes()
 }
+
+/// Writes what comes before the credentials.
+fn encode_header(procedure: Procedure, xid: u32, out: &mut Encoder) {
+    out.words([xid, CALL, RPC_VERSION, procedure.program, procedure.version, procedure.number]);
+}
+
+/// Data that belongs at this position of the queue, but has not been copied there.
+type Loan = (usize, &'static [u8]);
 
 /// A call that is being written.
 pub(crate) struct Arguments<'a> {
     out: Encoder<'a>,
-    /// Data that belongs at this position, but has not been copied there.
-    lent: Option<(usize, &'static [u8])>,
+    /// Arguments that are signed or encrypted must be in one piece.
+    may_lend: bool,
+    lent: Option<Loan>,
 }
 
 impl Arguments<'_> {
@@ -154,7 +154,8 @@ impl Arguments<'_> {
 
     /// A file's data, as opaque data.
     pub(crate) fn data(&mut self, data: &'static [u8]) {
-        if data.len() <= MAX_COPIED || !data.len().is_multiple_of(4) || self.lent.is_some() {
+        let may_lend = self.may_lend && self.lent.is_none();
+        if !may_lend || data.len() <= MAX_COPIED || !data.len().is_multiple_of(4) {
             return self.out.opaque(data);
         }
         self.out.u32(u32::try_from(data.len()).expect("a short call"));

@@ -55,6 +55,11 @@ impl Records {
         Err(Cause::Other(format!("a reply has more than {MAX_FRAGMENTS} fragments")))
     }
 
+    /// Whether nothing has been received beyond the records that were returned.
+    pub(super) fn is_drained(&self) -> bool {
+        self.start == self.end
+    }
+
     fn fill(&mut self, len: usize, read: &mut impl FnMut(&mut [u8]) -> Outcome<usize>) -> Outcome {
         if self.end - self.start >= len {
             return Ok(());

@@ -59,7 +59,13 @@ pub(super) fn needs_caching(action: &Action) -> bool {
     )
 }
 
-pub(super) fn encode(call: &Call, sizes: Sizes, client_id: u64, compound: &mut Compound) {
+pub(super) fn encode(
+    call: &Call,
+    slot: usize,
+    sizes: Sizes,
+    client_id: u64,
+    compound: &mut Compound,
+) {
     let state = call.file.open.unwrap_or_default();
     compound.put(&call.file);
     match call.action {
@@ -95,7 +101,7 @@ pub(super) fn encode(call: &Call, sizes: Sizes, client_id: u64, compound: &mut C
         Action::Commit => compound.add(COMMIT).words(&[0; 3]),
         Action::Create(name) | Action::Open(name) => {
             let out = compound.add(OPEN);
-            encode_open(matches!(call.action, Action::Create(_)), client_id, out);
+            encode_open(matches!(call.action, Action::Create(_)), client_id, slot, out);
             name.encode(out);
             compound.add(ACCESS).u32(FILE_ACCESS);
             describe(compound);
@@ -126,11 +132,13 @@ pub(super) fn encode(call: &Call, sizes: Sizes, client_id: u64, compound: &mut C
 }
 
 /// All of OPEN's arguments but the name.
-fn encode_open(create: bool, client_id: u64, out: &mut Arguments) {
+fn encode_open(create: bool, client_id: u64, slot: usize, out: &mut Arguments) {
     let access = if create { SHARE_BOTH } else { SHARE_READ };
     out.words(&[SEQID, access | WANT_NO_DELEGATION, DENY_NONE]);
     out.u64(client_id);
-    out.opaque(OPEN_OWNER);
+    // Two slots may have one file open, and one CLOSE would end both opens of a single owner.
+    let reader = slot.to_be_bytes();
+    out.opaque(if create { OPEN_OWNER } else { &reader });
     out.bool(create);
     if create {
         out.u32(GUARDED);

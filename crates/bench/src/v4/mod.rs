@@ -58,7 +58,7 @@ impl Protocol for Nfs4 {
         }
         link.send(slot, COMPOUND, |out| {
             let compound = &mut self.session.begin(out, slot, files::needs_caching(&call.action));
-            files::encode(call, sizes, self.session.client_id(), compound);
+            files::encode(call, slot, sizes, self.session.client_id(), compound);
         })
     }
 

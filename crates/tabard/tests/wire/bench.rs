@@ -1,6 +1,7 @@
 //! `tabard bench`, with Tabard as its server.
 
 mod proxy;
+mod secured;
 mod tampering;
 
 use std::fs;
@@ -13,8 +14,19 @@ use testkit::{isolated, shell, wait_for};
 use crate::site::{Host, Site, TABARD, Tree};
 
 const VERSIONS: [&str; 2] = ["3", "4.1"];
-const WORKLOADS: [&str; 9] =
-    ["null", "getattr", "lookup", "readdirplus", "read4k", "read1m", "write1m", "create", "mix"];
+const WORKLOADS: [&str; 11] = [
+    "null",
+    "getattr",
+    "lookup",
+    "readdirplus",
+    "read4k",
+    "read1m",
+    "write1m",
+    "read5k",
+    "write5k",
+    "create",
+    "mix",
+];
 
 /// Serves an empty export from a tmpfs, where syncs take no time, in a network of its own.
 fn site_in_memory(test: impl FnOnce(&Site)) {
@@ -99,6 +111,8 @@ fn check_figures(report: &Value, version: &str) {
         ("read4k", _) => Some((20.0, 4096.0)),
         ("read1m", _) => Some((20.0, 1_048_576.0)),
         ("write1m", _) => Some((20.0 + commits, 1_048_576.0)),
+        ("read5k" | "write5k", "3") => Some((40.0, 5000.0)),
+        ("read5k" | "write5k", _) => Some((60.0, 5000.0)),
         ("create", "3") => Some((60.0, 1024.0)),
         ("create", _) => Some((80.0, 1024.0)),
         ("mix", _) => None,
@@ -135,6 +149,27 @@ fn the_table_has_a_row_for_each_workload_and_the_bar_needs_a_terminal() {
         let on_terminal =
             shell(&format!("TERM=xterm script -qec '{command} --warmup 0' /dev/null"));
         assert!(on_terminal.contains('%') && !table.contains('%'), "{on_terminal}");
+    });
+}
+
+#[test]
+fn a_pass_reads_each_small_file_as_the_preparation_left_it() {
+    site_in_memory(|site| {
+        let small = site.tree.expand("$TOP/export/*/small");
+        let after = |command: &str| {
+            let args = "read5k --files 7 --operations 7 --connections 3";
+            bench(site, site.server.port(), args).args(["--prepare", command]).output().unwrap()
+        };
+        let listed = after(&format!("stat --printf '%s ' {small}/*"));
+        assert!(listed.status.success() && listed.stderr == b"5000 ".repeat(7), "{listed:?}");
+        for number in 0..7 {
+            let spoiled = after(&format!("shred -xn1 {small}/file-000{number}"));
+            assert_fails(&spoiled, &["read5k: READ at offset 0", "not what was written"]);
+        }
+        reports(&run(site, "read5k --files 1 --operations 40 --depth 4 --nfs-version 4.1"));
+        let grown = after(&format!("truncate -s 5001 {small}/file-0003"));
+        assert_fails(&grown, &["of file-0003", "5001 bytes"]);
+        assert_eq!(site.tree.sh("ls -A"), "");
     });
 }
 
@@ -195,6 +230,7 @@ fn calls_come_from_a_reserved_port_and_the_given_user() {
 fn what_cannot_be_done_is_said() {
     site_in_memory(|site| {
         assert_fails(&run(site, "--nfs-version 4.1 getattr --files 1 --depth 256"), &["--depth"]);
+        assert_fails(&run(site, "getattr --files 1 --prepare false"), &["--prepare", "status: 1"]);
         assert_fails(&run(site, "--pid 2147483647"), &["there is no such process"]);
         assert_fails(&bench(site, 9, "").output().unwrap(), &["cannot connect to 127.0.0.1:9"]);
         for (args, cause) in [
@@ -206,6 +242,12 @@ fn what_cannot_be_done_is_said() {
             ("--timeout 9y", "the most is 30d"),
             ("--duration 1s --operations 1", "cannot be used with"),
             ("--nfs-version 4", "expected 3 or 4.1"),
+            ("--sec none", "expected sys, krb5, krb5i or krb5p"),
+            ("--tls-ca ca.pem", "need --xprtsec"),
+            ("--xprtsec tls", "needs --tls-ca"),
+            ("--xprtsec mtls --tls-ca ca.pem", "--tls-cert and --tls-key"),
+            ("--xprtsec tls --tls-ca /dev/null", "has no PEM certificate"),
+            ("--xprtsec tls --tls-ca /dev/zero", "is longer than"),
         ] {
             let output = run(site, args);
             assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
