@@ -43,10 +43,11 @@ install_packages() {
     return "$status"
 }
 
-# Keeps a package's daemons from starting at the next boot.
+# Keeps a package's daemons from starting at the next boot. The second argument
+# names its init script, if the package's name does not.
 disable_daemons() {
     local units
-    as_root update-rc.d "$1" disable
+    as_root update-rc.d "${2:-$1}" disable
     command -v systemctl >/dev/null || return 0
     mapfile -t units < <(dpkg --listfiles "$1" | sed -n '/\.d\(\/\|$\)/d; s|.*/systemd/system/||p')
     ((${#units[@]} == 0)) || as_root systemctl --quiet disable "${units[@]}"

@@ -17,6 +17,7 @@ use clap::{Parser, ValueEnum};
 use testkit::shell;
 
 use report::page;
+use rig::cache;
 use sections::{Run, Section};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/performance.md");
@@ -45,6 +46,10 @@ struct Arguments {
 fn main() -> ExitCode {
     if let Ok(job) = env::var(counting::JOB) {
         counting::work_in_guest(&job);
+        return ExitCode::SUCCESS;
+    }
+    if let Some(folder) = env::var_os(cache::EVICT) {
+        cache::evict(folder.as_ref());
         return ExitCode::SUCCESS;
     }
     let arguments = Arguments::parse();

@@ -1,10 +1,14 @@
 //! The servers, clients, files and disks that the sections share.
 
+pub(crate) mod cache;
 pub(crate) mod client;
 pub(crate) mod disks;
 pub(crate) mod ganesha;
+pub(crate) mod generator;
 pub(crate) mod policy;
 pub(crate) mod process;
+pub(crate) mod realm;
+pub(crate) mod sshd;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};

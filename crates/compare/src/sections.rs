@@ -5,6 +5,7 @@ mod ganesha;
 mod isolation;
 mod kernel;
 mod rules;
+mod security;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -17,6 +18,8 @@ pub(crate) enum Section {
     Ganesha,
     /// The cost of mapping and cloaking
     Rules,
+    /// Kerberos and TLS, beside NFS-Ganesha and scp
+    Security,
     /// Linux's client with and without no_client_cache, and Linux's server
     Kernel,
     /// Cached calls while others wait for a slow disk
@@ -46,6 +49,7 @@ impl Section {
         match self {
             Self::Ganesha => ganesha::measure(run),
             Self::Rules => plain(rules::measure(run)),
+            Self::Security => plain(security::measure(run)),
             Self::Kernel => plain(kernel::measure(run)),
             Self::Isolation => plain(isolation::measure(run)),
             Self::Footprint => plain(footprint::measure(run)),

@@ -1,10 +1,11 @@
-//! A real MIT KDC, for a test that is [`isolated`](crate::isolated).
+//! A real MIT KDC, for a test that is [`isolated`](crate::isolated), or a program that is process 1
+//! of its own namespaces.
 
 use std::fs::{self, File, Permissions};
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
+use std::process::{self, Child, Command};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use tempfile::TempDir;
@@ -36,7 +37,8 @@ impl Kdc {
 
     /// Clients are sent to `address`, and every key is for `cipher`.
     pub fn start_with(address: &str, cipher: &str) -> Self {
-        assert_eq!(shell("cat /proc/1/comm"), "timeout", "a KDC needs an isolated test");
+        let has_namespaces = process::id() == 1 || shell("cat /proc/1/comm") == "timeout";
+        assert!(has_namespaces, "a KDC needs an isolated test");
         let folder = TempDir::with_prefix("tabard-kdc-").expect("a temporary folder");
         fs::set_permissions(&folder, Permissions::from_mode(0o755)).expect("chmod");
         let (top, realm) = (folder.path().display(), Self::REALM);

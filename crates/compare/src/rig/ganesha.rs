@@ -1,15 +1,14 @@
 //! NFS-Ganesha, set up to use as little CPU as it can.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::thread::available_parallelism;
 
 use tempfile::TempDir;
-use testkit::{shell, wait_for};
+use testkit::{Kdc, shell};
 
-use super::process::Daemon;
+use super::process::{Daemon, wait_for_port};
 
 pub(crate) const NFS_PORT: u16 = 3049;
 pub(crate) const MOUNT_PORT: u16 = 3050;
@@ -23,17 +22,19 @@ pub(crate) struct Ganesha {
 }
 
 impl Ganesha {
-    /// Clients of every version mount `folder` by its own path.
-    pub(crate) fn start(folder: &Path) -> Self {
+    /// Clients of every version mount `folder` by its own path. Kerberos needs a `keytab`.
+    pub(crate) fn start(folder: &Path, keytab: Option<&Path>) -> Self {
         shell("mkdir -p /run/rpcbind /run/ganesha");
         let rpcbind = Daemon::start(Command::new("rpcbind").arg("-f"));
         wait_for_port(RPCBIND_PORT);
 
         let state = tempfile::tempdir().expect("making a folder");
         let settings = state.path().join("ganesha.conf");
-        fs::write(&settings, configuration(folder, state.path())).expect("writing the settings");
+        fs::write(&settings, configuration(folder, state.path(), keytab))
+            .expect("writing the settings");
         let mut command = Command::new("ganesha.nfsd");
         command.args(["-F", "-N", "NIV_CRIT", "-L", "STDERR", "-f"]).arg(settings);
+        command.env("KRB5RCACHEDIR", state.path());
         let server = Daemon::start(command.arg("-p").arg(state.path().join("pid")));
         [NFS_PORT, MOUNT_PORT].into_iter().for_each(wait_for_port);
         Self { server, _rpcbind: rpcbind, _state: state }
@@ -48,12 +49,13 @@ impl Ganesha {
     }
 }
 
-fn wait_for_port(port: u16) {
-    wait_for(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
-}
-
-fn configuration(folder: &Path, state: &Path) -> String {
+fn configuration(folder: &Path, state: &Path, keytab: Option<&Path>) -> String {
     let (folder, state) = (folder.display(), state.display());
+    let (kerberos, flavors) = keytab.map_or(("Active_krb5 = false;".into(), "sys"), |keytab| {
+        let principal = format!("nfs@{}", Kdc::HOST);
+        let keys = format!(r#"PrincipalName = "{principal}"; KeytabPath = {keytab:?};"#);
+        (keys, "sys, krb5, krb5i, krb5p")
+    });
     // With its default of 200, a cached call takes about twice the CPU.
     let workers = 2 * available_parallelism().map_or(1, usize::from);
     let sizes = ["MaxRead", "MaxWrite", "PrefRead", "PrefWrite", "PrefReaddir"];
@@ -66,11 +68,11 @@ fn configuration(folder: &Path, state: &Path) -> String {
             Enable_NLM = false; Enable_RQUOTA = false; Enable_UDP = false;
         }}
         NFSv4 {{ Graceless = true; Only_Numeric_Owners = true; RecoveryRoot = "{state}"; }}
-        NFS_KRB5 {{ Active_krb5 = false; }}
+        NFS_KRB5 {{ {kerberos} }}
         MDCACHE {{ Entries_HWMark = 500000; }}
         EXPORT {{
             Export_Id = 1; Path = "{folder}"; Pseudo = "{folder}"; FSAL {{ Name = VFS; }}
-            Protocols = 3, 4; Transports = TCP; SecType = sys;
+            Protocols = 3, 4; Transports = TCP; SecType = {flavors};
             Access_Type = RW; Squash = No_Root_Squash;
             {sizes}
         }}

@@ -1,11 +1,13 @@
 //! Running other processes, and reading what they use.
 
 use std::fs;
+use std::net::{Ipv4Addr, TcpStream};
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
+use testkit::wait_for;
 
 /// Killed when it is dropped.
 pub(crate) struct Daemon(Child);
@@ -34,10 +36,32 @@ impl Drop for Daemon {
     }
 }
 
+pub(crate) fn wait_for_port(port: u16) {
+    wait_for(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
+}
+
 /// In user and kernel mode, by all the threads that the process has had.
 pub(crate) fn cpu_time(pid: u32) -> Duration {
     let clock = clock_getcpuclockid(Pid::from_raw(pid.cast_signed()));
     clock.and_then(|clock| clock.now()).expect("a running process").into()
+}
+
+/// Waits until the process has no children. The kernel tells their time only in ticks.
+pub(crate) fn cpu_time_of_past_children(pid: u32) -> Duration {
+    let read =
+        |file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).expect("a running process");
+    wait_for("children to end", || read(&format!("task/{pid}/children")).is_empty().then_some(()));
+    let stat = read("stat");
+    let (_, after_name) = stat.rsplit_once(')').expect("a name in parentheses");
+    // Fields 16 and 17 of proc_pid_stat(5).
+    let fields = after_name.split_whitespace().skip(13).take(2);
+    let ticks: u32 = fields.map(|field| field.parse::<u32>().expect("a number")).sum();
+    Duration::from_secs_f64(f64::from(ticks) / rustix::param::clock_ticks_per_second() as f64)
+}
+
+/// What the process and its past children have fetched from disks.
+pub(crate) fn bytes_from_disk(pid: u32) -> f64 {
+    number_after("read_bytes:", pid, "io")
 }
 
 pub(crate) fn resident_mib(pid: u32) -> f64 {
@@ -49,9 +73,13 @@ pub(crate) fn peak_resident_mib(pid: u32) -> f64 {
 }
 
 fn status_mib(pid: u32, label: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("a running process");
-    let kib = status.split_whitespace().skip_while(|word| *word != label).nth(1);
-    kib.and_then(|kib| kib.parse::<f64>().ok()).expect(label) / 1024.0
+    number_after(label, pid, "status") / 1024.0
+}
+
+fn number_after(label: &str, pid: u32, file: &str) -> f64 {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).expect("a running process");
+    let number = text.split_whitespace().skip_while(|word| *word != label).nth(1);
+    number.and_then(|number| number.parse().ok()).expect(label)
 }
 
 pub(crate) fn milliseconds(time: Duration) -> f64 {

@@ -1,7 +1,6 @@
 //! Server CPU for each operation, beside NFS-Ganesha.
 
 use std::path::Path;
-use std::process::Command;
 
 use serde::Deserialize;
 use testkit::shell;
@@ -12,8 +11,9 @@ use crate::report::numbers::{figure, median, percentile, verdict, whole};
 use crate::report::page::CHART_FILE;
 use crate::report::table::Table;
 use crate::rig;
-use crate::rig::ganesha::{self, Ganesha};
-use crate::rig::policy::{CALLER, Policy};
+use crate::rig::ganesha::Ganesha;
+use crate::rig::generator::{Target, reports};
+use crate::rig::policy::Policy;
 
 const TITLE: &str = "Ganesha's server CPU for each operation, divided by Tabard's (more is better)";
 
@@ -71,15 +71,6 @@ const WORKLOADS: [Workload; 9] = [
     },
 ];
 
-/// A server, as the load generator is told of it.
-struct Contender<'a> {
-    folder: &'a Path,
-    port: u16,
-    mount_port: u16,
-    pid: u32,
-    caller: u32,
-}
-
 /// Part of a line of `tabard bench --json`.
 #[derive(Deserialize)]
 struct Sample {
@@ -95,21 +86,9 @@ pub(super) fn measure(run: &Run) -> Results {
         Policy::USUAL.mount(&server, folder);
         (server, folder)
     });
-    let tabard = servers.each_ref().map(|(server, folder)| Contender {
-        folder,
-        port: server.port(),
-        mount_port: server.port(),
-        pid: server.pid(),
-        caller: Policy::USUAL.caller(),
-    });
-    let server = Ganesha::start(theirs);
-    let ganesha = Contender {
-        folder: theirs,
-        port: ganesha::NFS_PORT,
-        mount_port: ganesha::MOUNT_PORT,
-        pid: server.pid(),
-        caller: CALLER.on_server(),
-    };
+    let tabard = servers.each_ref().map(|(server, folder)| Target::tabard(server, folder));
+    let server = Ganesha::start(theirs, None);
+    let ganesha = Target::ganesha(&server, theirs);
 
     let mut text = format!("![{TITLE}]({CHART_FILE})\n");
     let mut panels = Vec::new();
@@ -155,16 +134,11 @@ fn file_system_of(folder: &Path) -> String {
 }
 
 /// Each contender's samples. They take it in turns to go first.
-fn in_turns(
-    run: &Run,
-    contenders: &[&Contender],
-    load: &Workload,
-    shape: usize,
-) -> Vec<Vec<Sample>> {
+fn in_turns(run: &Run, contenders: &[&Target], load: &Workload, shape: usize) -> Vec<Vec<Sample>> {
     let mut samples = Vec::from_iter(contenders.iter().map(|_| Vec::new()));
     for round in 0..run.scale(5, 1) {
         for turn in (round..round + contenders.len()).map(|turn| turn % contenders.len()) {
-            samples[turn].push(contenders[turn].sample(run, load, shape));
+            samples[turn].push(sample(run, contenders[turn], load, shape));
         }
     }
     samples
@@ -197,30 +171,16 @@ fn compare(
     (Bar { label, ratio, target }, cells)
 }
 
-impl Contender<'_> {
-    fn sample(&self, run: &Run, workload: &Workload, shape: usize) -> Sample {
-        let (_, connections, depth) = SHAPES[shape];
-        let mut command = Command::new(&run.generator);
-        command.args(["bench", &format!("127.0.0.1:{}", self.folder.display()), workload.name]);
-        command.args(["--json", "--nfs-version", workload.version]);
-        command.args(["--connections", connections, "--depth", depth]);
-        command.args(["--duration", run.scale("1s", "200ms")]);
-        command.args(["--warmup", run.scale("200ms", "50ms")]);
-        command.args(["--file-size", run.scale("64M", "4M")]);
-        for (flag, number) in [
-            ("--port", self.port.into()),
-            ("--mount-port", self.mount_port.into()),
-            ("--pid", self.pid),
-            ("--uid", self.caller),
-            ("--gid", self.caller),
-        ] {
-            command.args([flag, &number.to_string()]);
-        }
-        let output = command.output().expect("starting the load generator");
-        let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success(), "{command:?} failed\n{errors}");
-        serde_json::from_slice(&output.stdout).expect("one result from the load generator")
-    }
+fn sample(run: &Run, target: &Target, workload: &Workload, shape: usize) -> Sample {
+    let (_, connections, depth) = SHAPES[shape];
+    let mut command = target.command(&run.generator, "127.0.0.1");
+    command.args([workload.name, "--nfs-version", workload.version]);
+    command.args(["--connections", connections, "--depth", depth]);
+    command.args(["--duration", run.scale("1s", "200ms")]);
+    command.args(["--warmup", run.scale("200ms", "50ms")]);
+    command.args(["--file-size", run.scale("64M", "4M")]);
+    let [sample] = reports(&mut command);
+    sample
 }
 
 #[cfg(test)]
