@@ -90,12 +90,12 @@ impl Rig {
 #[test]
 fn a_program_learns_the_principal_and_data_of_any_length_survives_each_cipher() {
     isolated(|| {
-        for cipher in [Kdc::AES_SHA1, Kdc::AES_SHA2, "aes128-cts-hmac-sha256-128"] {
+        for cipher in Kdc::CIPHERS {
             let rig = Rig::new(cipher);
             let (session, mut connection) = (rig.log_in("alice/admin"), rig.route.connect());
             assert!(rig.kdc.log().contains(&format!("ses={cipher}")));
             for service in Service::ALL {
-                for len in [0, 1, 12, 4097, 1 << 20] {
+                for len in [0, 1, 5, 12, 16, 4097, 1 << 20] {
                     let data: Vec<_> = (0..=250).cycle().take(len).collect();
                     let args = encode(&[&data.as_slice()]);
                     let call = wire::Call::new(PROGRAM, ECHO, session.auth(service), args);

@@ -29,6 +29,9 @@ impl Kdc {
     pub const PASSWORD: &str = "secret";
     pub const AES_SHA1: &str = "aes256-cts-hmac-sha1-96";
     pub const AES_SHA2: &str = "aes256-cts-hmac-sha384-192";
+    /// Every cipher that the server supports.
+    pub const CIPHERS: [&str; 4] =
+        ["aes128-cts-hmac-sha1-96", Self::AES_SHA1, "aes128-cts-hmac-sha256-128", Self::AES_SHA2];
 
     pub fn start() -> Self {
         Self::start_with("127.0.0.1", Self::AES_SHA1)

@@ -1,7 +1,8 @@
 //! Arguments and results under integrity or privacy (RFC 2203, section 5.3.2).
 
+use krb5::{Context, SEAL_HEADER};
 use net::MAX_RECORD;
-use sys::gss::{Context, Error, SEAL_HEADER};
+use sys::gss::Error;
 
 use crate::Protection;
 use crate::auth::MAX_AUTH_BODY;
@@ -39,7 +40,7 @@ pub(super) fn protect(
     out.patch_u32(start, u32::try_from(end - content).unwrap_or(u32::MAX));
     out.pad();
     if protection == Protection::Integrity {
-        let mic = keys.mic(&out.buffer()[content..end])?;
+        let mic = keys.mic(&out.buffer()[content..end]);
         out.opaque(&mic);
     }
     Ok(())

@@ -54,7 +54,7 @@ fn explain(cause: Cause) -> &'static str {
             "the keytab cannot be read, or has no nfs/ key for the name that the client asked for"
         }
         Cause::Replay => "the token has been seen before",
-        Cause::ObsoleteCipher => "the cipher is obsolete; give the nfs/ principal AES keys",
+        Cause::UnsupportedCipher => "the cipher is not supported; give the nfs/ principal AES keys",
         Cause::NoLibrary | Cause::Other => "the token was not accepted",
     }
 }

@@ -18,8 +18,6 @@ use super::window::Window;
 /// Contexts in all, for one address and for one principal. A whole cluster may be behind one
 /// address, with one keytab.
 const LIMITS: Limits = Limits { total: 65_536, per_address: 32_768, per_principal: 16_384 };
-/// A context counts once more for each so many bytes, as a client chooses its size.
-const BYTES_PER_COUNT: usize = 4096;
 /// How long a context waits for its first call, in seconds.
 const UNUSED_LIFETIME: u64 = 120;
 /// The seconds between searches for contexts that have ended.
@@ -34,36 +32,20 @@ struct Limits {
     per_principal: usize,
 }
 
-pub(super) trait Keys {
-    fn size(&self) -> usize;
-    fn shrink(&self);
-}
-
-impl Keys for sys::gss::Context {
-    fn size(&self) -> usize {
-        self.size()
-    }
-
-    fn shrink(&self) {
-        self.shrink();
-    }
-}
-
 /// Times are in seconds.
-pub(super) struct Established<K = sys::gss::Context> {
+pub(super) struct Established<K = krb5::Context> {
     pub(super) keys: K,
     pub(super) principal: Arc<str>,
     pub(super) window: Window,
     handle: Handle,
     /// Where it was made. It may be used from anywhere.
     address: IpAddr,
-    weight: usize,
     end: u64,
     last_use: AtomicU64,
     is_used: AtomicBool,
 }
 
-impl<K: Keys> Established<K> {
+impl<K> Established<K> {
     pub(super) fn new(
         keys: K,
         principal: &str,
@@ -74,7 +56,6 @@ impl<K: Keys> Established<K> {
         let mut handle = Handle::default();
         getrandom(&mut handle, GetRandomFlags::empty())?;
         Ok(Self {
-            weight: 1 + keys.size() / BYTES_PER_COUNT,
             keys,
             principal: principal.into(),
             window: Window::default(),
@@ -97,18 +78,15 @@ impl<K: Keys> Established<K> {
     }
 }
 
-pub(super) struct Contexts<K = sys::gss::Context> {
+pub(super) struct Contexts<K = krb5::Context> {
     limits: Limits,
     by_handle: RwLock<foldhash::HashMap<Handle, Arc<Established<K>>>>,
     holdings: Mutex<Holdings<K>>,
     last_sweep: AtomicU64,
 }
 
-/// A principal's contexts, and their weight.
-type Held<K> = (Vec<Arc<Established<K>>>, usize);
-
 struct Holdings<K> {
-    principals: HashMap<Arc<str>, Held<K>>,
+    principals: HashMap<Arc<str>, Vec<Arc<Established<K>>>>,
     addresses: HashMap<IpAddr, usize>,
     total: usize,
 }
@@ -121,7 +99,7 @@ impl<K> Default for Contexts<K> {
     }
 }
 
-impl<K: Keys> Contexts<K> {
+impl<K> Contexts<K> {
     /// What it finds may have ended since the last sweep.
     pub(super) fn find(&self, handle: &[u8], now: u64) -> Option<Arc<Established<K>>> {
         let found = self.by_handle.read().get(handle).cloned();
@@ -135,11 +113,9 @@ impl<K: Keys> Contexts<K> {
         while let Some(old) = holdings.in_the_way_of(&new, &self.limits) {
             self.remove_from(holdings, &old);
         }
-        let (held, weight) = holdings.principals.entry(Arc::clone(&new.principal)).or_default();
-        held.push(Arc::clone(&new));
-        *weight += new.weight;
-        *holdings.addresses.entry(new.address).or_default() += new.weight;
-        holdings.total += new.weight;
+        holdings.principals.entry(Arc::clone(&new.principal)).or_default().push(Arc::clone(&new));
+        *holdings.addresses.entry(new.address).or_default() += 1;
+        holdings.total += 1;
         self.by_handle.write().insert(new.handle, Arc::clone(&new));
         new.handle
     }
@@ -152,16 +128,15 @@ impl<K: Keys> Contexts<K> {
         if self.by_handle.write().remove(&old.handle).is_none() {
             return;
         }
-        holdings.total -= old.weight;
-        if let Some(weight) = holdings.addresses.get_mut(&old.address) {
-            *weight -= old.weight;
-            if *weight == 0 {
+        holdings.total -= 1;
+        if let Some(count) = holdings.addresses.get_mut(&old.address) {
+            *count -= 1;
+            if *count == 0 {
                 holdings.addresses.remove(&old.address);
             }
         }
-        if let Some((held, weight)) = holdings.principals.get_mut(&old.principal) {
+        if let Some(held) = holdings.principals.get_mut(&old.principal) {
             held.retain(|context| !std::ptr::eq(&**context, old));
-            *weight -= old.weight;
             if held.is_empty() {
                 holdings.principals.remove(&old.principal);
             }
@@ -176,9 +151,7 @@ impl<K: Keys> Contexts<K> {
             return;
         }
         let all: Vec<_> = self.by_handle.read().values().cloned().collect();
-        for context in all {
-            if context.has_ended(now) { self.remove(&context) } else { context.keys.shrink() }
-        }
+        all.iter().filter(|context| context.has_ended(now)).for_each(|ended| self.remove(ended));
     }
 }
 
@@ -191,15 +164,13 @@ impl<K> Holdings<K> {
         let age = |context: &&Arc<Established<K>>| {
             (context.is_used.load(Relaxed), context.last_use.load(Relaxed))
         };
-        let old = if own.is_some_and(|(_, weight)| weight + new.weight > limits.per_principal) {
-            own?.0.iter().min_by_key(age)
-        } else if at_address + new.weight > limits.per_address {
-            let near = self.principals.values().map(|(held, _)| held.iter().filter(is_near));
-            let most =
-                near.min_by_key(|held| Reverse(held.clone().map(|c| c.weight).sum::<usize>()));
-            most?.min_by_key(age)
-        } else if self.total + new.weight > limits.total {
-            self.principals.values().max_by_key(|(_, weight)| *weight)?.0.iter().min_by_key(age)
+        let old = if own.is_some_and(|held| held.len() >= limits.per_principal) {
+            own?.iter().min_by_key(age)
+        } else if at_address >= limits.per_address {
+            let near = self.principals.values().map(|held| held.iter().filter(is_near));
+            near.min_by_key(|held| Reverse(held.clone().count()))?.min_by_key(age)
+        } else if self.total >= limits.total {
+            self.principals.values().max_by_key(|held| held.len())?.iter().min_by_key(age)
         } else {
             None
         };
@@ -213,15 +184,7 @@ mod tests {
 
     const HOUR: u64 = 3600;
 
-    impl Keys for usize {
-        fn size(&self) -> usize {
-            *self
-        }
-
-        fn shrink(&self) {}
-    }
-
-    struct Table(Contexts<usize>);
+    struct Table(Contexts<()>);
 
     impl Table {
         fn new() -> Self {
@@ -229,13 +192,13 @@ mod tests {
             Self(Contexts { limits, ..Contexts::default() })
         }
 
-        fn add_sized(&self, size: usize, principal: &str, host: u8, now: u64) -> Handle {
+        fn add_unused(&self, principal: &str, host: u8, now: u64) -> Handle {
             let (address, lifetime) = ([192, 0, 2, host].into(), Duration::from_secs(HOUR));
-            self.0.insert(Established::new(size, principal, address, now, lifetime).unwrap(), now)
+            self.0.insert(Established::new((), principal, address, now, lifetime).unwrap(), now)
         }
 
         fn add(&self, principal: &str, host: u8, now: u64) -> Handle {
-            let handle = self.add_sized(0, principal, host, now);
+            let handle = self.add_unused(principal, host, now);
             self.0.find(&handle, now).unwrap().note_use(now);
             handle
         }
@@ -274,17 +237,9 @@ mod tests {
     }
 
     #[test]
-    fn a_large_context_counts_as_several() {
-        let table = Table::new();
-        let small = [0, 1, 2].map(|now| table.add("a", 1, now));
-        table.add_sized(2 * BYTES_PER_COUNT, "a", 1, 3);
-        assert_eq!(small.map(|handle| table.has(handle)), [false, false, true]);
-    }
-
-    #[test]
     fn unused_contexts_end_early_and_nothing_is_left_of_the_ended() {
         let table = Table::new();
-        let (used, unused) = (table.add("a", 1, 0), table.add_sized(0, "b", 2, 0));
+        let (used, unused) = (table.add("a", 1, 0), table.add_unused("b", 2, 0));
         table.0.find(&[], UNUSED_LIFETIME - SWEEP_INTERVAL);
         assert!(table.has(unused));
         table.0.find(&[], UNUSED_LIFETIME);

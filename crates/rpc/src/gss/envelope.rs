@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use krb5::Mic;
 use net::Outcome;
-use sys::gss::{Error, Mic};
 
 use super::contexts::Established;
 use super::{LONG_BODY, RPCSEC_GSS, body};
@@ -26,9 +26,9 @@ impl Envelope {
         xid: u32,
         sequence: u32,
         protection: Protection,
-    ) -> Result<Self, Error> {
-        let verifier = context.keys.mic(&sequence.to_be_bytes())?;
-        Ok(Self { context, xid, sequence, protection, verifier })
+    ) -> Self {
+        let verifier = context.keys.mic(&sequence.to_be_bytes());
+        Self { context, xid, sequence, protection, verifier }
     }
 
     /// Has `write` append the reply that AUTH_SYS would get, at such a distance that its results

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use sys::gss::{Context, Initiation, Login};
+use krb5::Context;
+use sys::gss::{Initiation, Login};
 
 use super::credential::{Credential, MAX_SEQUENCE, Step};
 use super::{MAX_TOKEN, RPCSEC_GSS, body};
@@ -55,7 +56,7 @@ impl Initiator {
         if major != 0 {
             return Err(Error::LoginRefused { major, minor });
         }
-        let keys = initiation.finish(reply.opaque(MAX_TOKEN)?)?;
+        let keys = Context::new(initiation.finish(reply.opaque(MAX_TOKEN)?)?)?;
         keys.verify(&window.to_be_bytes(), verifier)?;
         let calls = AtomicU64::new(0);
         (answered == xid)
@@ -77,14 +78,13 @@ impl Initiator {
         let (start, protection) = (out.position(), self.protection);
         procedure.encode_header(xid, out);
         Credential { step: Step::Data, sequence, protection, handle: &self.handle }.encode(out);
-        let protected = self.keys.mic(&out.buffer()[start..]).and_then(|verifier| {
-            out.u32(RPCSEC_GSS);
-            out.opaque(&verifier);
-            let body = out.position();
-            out.buffer().resize(body + body::room(protection), 0);
-            args(out);
-            body::protect(&self.keys, protection, sequence, body, out)
-        });
+        let verifier = self.keys.mic(&out.buffer()[start..]);
+        out.u32(RPCSEC_GSS);
+        out.opaque(&verifier);
+        let body = out.position();
+        out.buffer().resize(body + body::room(protection), 0);
+        args(out);
+        let protected = body::protect(&self.keys, protection, sequence, body, out);
         protected.inspect_err(|_| out.truncate(start))?;
         Ok(Sent { xid, sequence })
     }

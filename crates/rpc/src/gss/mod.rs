@@ -13,6 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use krb5::Context;
 use net::Outcome;
 use parking_lot::RwLock;
 use sys::gss::{Accepted, Acceptor};
@@ -137,15 +138,17 @@ impl Gss {
         }
         let token = Decoder::new(parts.body).opaque(MAX_TOKEN).map_err(|_| Refusal::Garbage)?;
         (origin.will_block)();
-        let made = acceptor
-            .accept(token)
-            .and_then(|made| Ok((made.context.mic(&window::SIZE.to_be_bytes())?, made)));
+        let made = acceptor.accept(token).and_then(|made| {
+            let Accepted { context, token, principal, lifetime } = made;
+            Ok((Context::new(context)?, token, principal, lifetime))
+        });
         let (handle, status, token) = match made {
-            Ok((_, made)) if made.principal.len() > MAX_PRINCIPAL => {
+            Ok((_, _, principal, _)) if principal.len() > MAX_PRINCIPAL => {
                 return Err(Refusal::Auth(AuthError::BAD_CREDENTIALS));
             }
-            Ok((verifier, Accepted { context, token, principal, lifetime })) => {
+            Ok((context, token, principal, lifetime)) => {
                 tracing::debug!("{} has logged in as {principal:?}", origin.peer);
+                let verifier = context.mic(&window::SIZE.to_be_bytes());
                 let (address, now) = (origin.peer.ip(), now());
                 let made = Established::new(context, &principal, address, now, lifetime);
                 let handle = made.map(|made| self.contexts.insert(made, now));
@@ -184,8 +187,7 @@ impl Gss {
         if step == Step::Destroy && parts.body.is_empty() {
             protection = Protection::None;
         }
-        let envelope = Envelope::new(Arc::clone(&context), message.xid, sequence, protection)
-            .map_err(|_| AuthError::CONTEXT_PROBLEM)?;
+        let envelope = Envelope::new(Arc::clone(&context), message.xid, sequence, protection);
         if protection != Protection::None && parts.body.len() >= LONG_BODY {
             (origin.will_block)();
         }

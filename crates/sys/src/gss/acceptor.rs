@@ -71,7 +71,7 @@ impl Acceptor {
         let principal = str::from_utf8(name.bytes())
             .map_err(|_| Error::new(Cause::Other, "the client's name is not UTF-8"))?;
         Ok(Accepted {
-            context: Context::new(context)?,
+            context: Context::new(context),
             token: answer.bytes().to_vec(),
             principal: principal.into(),
             lifetime: Duration::from_secs(seconds.into()),

@@ -33,17 +33,17 @@ pub enum Cause {
     WrongKey,
     NoKey,
     Replay,
-    /// The session key is for DES, triple DES or RC4.
-    ObsoleteCipher,
+    /// The session key is not for AES.
+    UnsupportedCipher,
     Other,
 }
 
 impl Error {
-    pub(super) fn new(cause: Cause, text: &str) -> Self {
+    pub fn new(cause: Cause, text: &str) -> Self {
         Self { cause, major: FAILURE, minor: 0, text: printable(text) }
     }
 
-    pub(super) fn defective(text: &str) -> Self {
+    pub fn defective(text: &str) -> Self {
         Self { major: DEFECTIVE_TOKEN, ..Self::new(Cause::Other, text) }
     }
 }

@@ -50,7 +50,7 @@ impl Initiation {
 
     pub fn finish(mut self, token: &[u8]) -> Result<Context, Error> {
         match self.step(token)? {
-            (0, _) => Context::new(self.context),
+            (0, _) => Ok(Context::new(self.context)),
             _ => Err(Error::defective("the server wants more than one exchange")),
         }
     }

@@ -4,9 +4,10 @@
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
-use std::ptr::null_mut;
+use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
 
+use super::exported::Lucid;
 use super::{Cause, Error};
 
 pub const SONAME: &str = "libgssapi_krb5.so.2";
@@ -39,10 +40,6 @@ impl<'a> Buffer<'a> {
         Self { len: bytes.len(), start: bytes.as_mut_ptr(), bytes: PhantomData }
     }
 }
-
-/// A `gss_iov_buffer_desc`: a type, and the bytes.
-#[repr(C)]
-pub(super) struct Part<'a>(pub(super) u32, pub(super) Buffer<'a>);
 
 #[repr(C)]
 pub(super) struct Oid(u32, *const u8);
@@ -95,13 +92,14 @@ functions! {
         &mut u32, Handle, &mut Handle, Handle, &Oid, u32, u32, Handle, &Buffer, *mut Handle,
         &mut Buffer, *mut u32, *mut u32
     ) -> u32;
-    export_sec_context = "gss_export_sec_context" (&mut u32, &mut Handle, &mut Buffer) -> u32;
-    import_sec_context = "gss_import_sec_context" (&mut u32, &Buffer, &mut Handle) -> u32;
+    export_lucid = "gss_krb5_export_lucid_sec_context"
+        (&mut u32, &mut Handle, u32, &mut Option<NonNull<Lucid>>) -> u32;
+    free_lucid = "gss_krb5_free_lucid_sec_context" (&mut u32, NonNull<Lucid>) -> u32;
     delete_sec_context = "gss_delete_sec_context" (&mut u32, &mut Handle, *mut Buffer) -> u32;
-    get_mic_iov = "gss_get_mic_iov" (&mut u32, Handle, u32, *mut Part, c_int) -> u32;
-    verify_mic_iov = "gss_verify_mic_iov" (&mut u32, Handle, *mut u32, *mut Part, c_int) -> u32;
-    wrap_iov = "gss_wrap_iov" (&mut u32, Handle, c_int, u32, &mut c_int, *mut Part, c_int) -> u32;
-    unwrap_iov = "gss_unwrap_iov" (&mut u32, Handle, &mut c_int, *mut u32, *mut Part, c_int) -> u32;
+    get_mic = "gss_get_mic" (&mut u32, Handle, u32, &Buffer, &mut Buffer) -> u32;
+    verify_mic = "gss_verify_mic" (&mut u32, Handle, &Buffer, &Buffer, *mut u32) -> u32;
+    wrap = "gss_wrap" (&mut u32, Handle, c_int, u32, &Buffer, *mut c_int, &mut Buffer) -> u32;
+    unwrap = "gss_unwrap" (&mut u32, Handle, &Buffer, &mut Buffer, &mut c_int, *mut u32) -> u32;
     display_status = "gss_display_status"
         (&mut u32, u32, c_int, Option<&Oid>, &mut u32, &mut Buffer) -> u32;
     release_buffer = "gss_release_buffer" (&mut u32, &mut Buffer) -> u32;
@@ -220,11 +218,6 @@ impl Drop for RawContext {
 /// Bytes that the library has allocated.
 pub(super) struct Output(pub(super) &'static Library, pub(super) Buffer<'static>);
 
-// SAFETY: it owns plain bytes, which are written only through `&mut`.
-unsafe impl Send for Output {}
-// SAFETY: as above.
-unsafe impl Sync for Output {}
-
 impl Output {
     pub(super) fn bytes(&self) -> &[u8] {
         if self.1.start.is_null() {
@@ -238,12 +231,8 @@ impl Output {
 impl Drop for Output {
     fn drop(&mut self) {
         if !self.1.start.is_null() {
-            // SAFETY: the bytes are the library's allocation, and this is their only owner. They
-            // are wiped because those of an exported context are keys.
-            unsafe {
-                libc::explicit_bzero(self.1.start.cast(), self.1.len);
-                (self.0.release_buffer)(&mut 0, &mut self.1);
-            }
+            // SAFETY: the bytes are the library's allocation, and this is their only owner.
+            unsafe { (self.0.release_buffer)(&mut 0, &mut self.1) };
         }
     }
 }

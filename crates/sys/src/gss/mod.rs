@@ -7,11 +7,13 @@
 mod acceptor;
 mod context;
 mod error;
+mod exported;
 mod initiator;
 mod library;
 
 pub use acceptor::{Accepted, Acceptor, system_keytab};
-pub use context::{Context, Mic, SEAL_HEADER};
+pub use context::Context;
 pub use error::{Cause, Error};
+pub use exported::{Exported, Terms};
 pub use initiator::{Initiation, Login};
 pub use library::SONAME;

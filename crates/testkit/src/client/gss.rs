@@ -1,4 +1,4 @@
-//! RPCSEC_GSS (RFC 2203). Only the binding to the Kerberos library is the server's too.
+//! RPCSEC_GSS (RFC 2203). MIT's library makes and checks every token, as it does not in the server.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use sys::gss::{Context, Initiation, Login, SEAL_HEADER};
+use sys::gss::{Context, Initiation, Login};
 
 use super::nfs3;
 use super::rpc::{Auth, Call, Program, Rejection, Route};
@@ -130,9 +130,7 @@ impl Session {
             Service::None => args.to_vec(),
             Service::Integrity => encode(&[&data.as_slice(), &self.mic(&data).as_slice()]),
             Service::Privacy => {
-                let mut token = [&[0; SEAL_HEADER], data.as_slice()].concat();
-                self.keys.seal(&mut token, 0).expect("a usable context");
-                encode(&[&token.as_slice()])
+                encode(&[&self.keys.wrap(&data, true).expect("a usable context").as_slice()])
             }
         }
     }
@@ -149,9 +147,7 @@ impl Session {
                 data
             }
             Service::Privacy => {
-                let mut token = reply.finish(Reader::opaque);
-                let data = self.keys.unseal(&mut token).expect("sealed results");
-                token[data].to_vec()
+                self.keys.unseal(&reply.finish(Reader::opaque)).expect("sealed results")
             }
         });
         assert_eq!(data.u32(), sequence, "the results of another call");
@@ -159,7 +155,7 @@ impl Session {
     }
 
     fn mic(&self, message: &[u8]) -> Vec<u8> {
-        self.keys.mic(message).expect("a usable context").to_vec()
+        self.keys.mic(message).expect("a usable context")
     }
 }
 

@@ -166,11 +166,14 @@ fn a_context_ends_with_its_ticket_and_a_new_one_carries_on() {
 }
 
 #[test]
-fn an_obsolete_cipher_is_refused_and_named() {
+fn a_cipher_other_than_aes_is_refused_and_named() {
     isolated(|| {
-        let kdc = Kdc::start_with("127.0.0.1", "arcfour-hmac");
-        let site = site(&kdc);
-        assert_fails(&site, &first_token(&kdc.kinit("daemon"), SERVICE).1);
-        site.server.wait_for_log("give the nfs/ principal AES keys");
+        for (cipher, number) in [("arcfour-hmac", 23), ("camellia256-cts-cmac", 26)] {
+            let kdc = Kdc::start_with("127.0.0.1", cipher);
+            let site = site(&kdc);
+            assert_fails(&site, &first_token(&kdc.kinit("daemon"), SERVICE).1);
+            site.server.wait_for_log("give the nfs/ principal AES keys");
+            site.server.wait_for_log(&format!("encryption type {number}, not AES"));
+        }
     });
 }

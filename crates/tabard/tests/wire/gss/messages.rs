@@ -64,20 +64,25 @@ impl Sender {
 }
 
 #[test]
-fn each_service_moves_whole_transfers_over_tcp_and_small_ones_over_udp() {
+fn each_service_and_cipher_moves_whole_transfers_over_tcp_and_small_ones_over_udp() {
     isolated(|| {
-        let kdc = Kdc::start();
-        let site = site(&kdc);
-        let session = log_in(&kdc, &site);
-        for service in Service::ALL {
-            let nfs = site.client_with(session.auth(service));
-            let file = nfs.touch(&site.root, &format!("{service:?}")).unwrap().handle;
-            let data: Vec<u8> = (0..=250).cycle().skip(service as usize).take(1 << 20).collect();
-            nfs.write(&file, 0, &data, Stable::Unstable).unwrap();
-            assert!(fs::read(site.tree.path(&format!("{service:?}"))).unwrap() == data);
-            assert!(nfs.read(&file, 0, 1 << 20).unwrap().0 == data);
-            let nfs = Nfs3::new(Client::over_udp(route(&site), session.auth(service)));
-            assert_eq!(nfs.read(&file, 0, 5).unwrap().0, data[..5]);
+        for cipher in Kdc::CIPHERS {
+            let kdc = Kdc::start_with("127.0.0.1", cipher);
+            let site = site(&kdc);
+            let session = log_in(&kdc, &site);
+            for service in Service::ALL {
+                let nfs = site.client_with(session.auth(service));
+                let file = nfs.touch(&site.root, &format!("{service:?}")).unwrap().handle;
+                let data: Vec<u8> =
+                    (0..=250).cycle().skip(service as usize).take(1 << 20).collect();
+                nfs.write(&file, 0, &data, Stable::Unstable).unwrap();
+                assert!(fs::read(site.tree.path(&format!("{service:?}"))).unwrap() == data);
+                assert!(nfs.read(&file, 0, 1 << 20).unwrap().0 == data);
+                let nfs = Nfs3::new(Client::over_udp(route(&site), session.auth(service)));
+                for len in 1..=20 {
+                    assert_eq!(nfs.read(&file, 0, len).unwrap().0, data[..len as usize]);
+                }
+            }
         }
     });
 }
