@@ -4,9 +4,9 @@
 
 build_packages=(ca-certificates gcc libc6-dev)
 guest_packages=(iproute2 kmod qemu-system-x86 xz-utils zstd)
-test_packages=(acl attr e2fsprogs git libnfs-utils netbase nfs4-acl-tools python3 sqlite3 strace xfsprogs xfsprogs)
+test_packages=(acl attr curl e2fsprogs git libnfs-utils netbase nfs4-acl-tools python3 sqlite3 strace xfsprogs xfsprogs)
 # The tests run programs from these, in private networks, and want no service.
-daemon_packages=(nfs-common nfs-kernel-server rpcbind)
+daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd)
 
 fail() {
     echo "$0: $*" >&2
@@ -43,13 +43,14 @@ install_packages() {
     return "$status"
 }
 
-# Keeps a package's daemons from starting at the next boot.
+# Keeps a package's daemons from starting at the next boot. The second argument
+# names its init script, if the package's name does not.
 disable_daemons() {
     local units
-    as_root update-rc.d "$1" disable
+    as_root update-rc.d "${2:-$1}" disable
     command -v systemctl >/dev/null || return 0
-    mapfile -t units < <(dpkg --listfiles "$1" | sed -n 's|.*/systemd/system/||p')
-    as_root systemctl --quiet disable "${units[@]}"
+    mapfile -t units < <(dpkg --listfiles "$1" | sed -n '/\.d\(\/\|$\)/d; s|.*/systemd/system/||p')
+    ((${#units[@]} == 0)) || as_root systemctl --quiet disable "${units[@]}"
 }
 
 install_system_packages() {

@@ -21,6 +21,8 @@ mod schedule;
 mod server;
 mod service;
 mod splice;
+mod stream;
+mod tls;
 mod turn;
 mod watchdog;
 
@@ -30,3 +32,4 @@ pub use listener::{is_reserved_port, listen};
 pub use server::{Server, Stats};
 pub use service::{Fragment, Outcome, Request, Service};
 pub use splice::Splice;
+pub use tls::{Certified, Loan, Tls, TlsError, Transport};

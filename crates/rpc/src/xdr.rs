@@ -108,8 +108,8 @@ impl<'a> Encoder<'a> {
     }
 
     /// For a reply that goes to its socket as it is: neither kept, nor signed, nor encrypted.
-    pub(crate) fn allow_splice(&mut self, splice: Option<&'a Splice<'a>>) {
-        self.splice = splice;
+    pub(crate) fn splicing(buffer: &'a mut Vec<u8>, splice: Option<&'a Splice<'a>>) -> Self {
+        Self { splice, ..Self::new(buffer) }
     }
 
     /// Appends the start of a range of `file` by reference, if that can be done, and returns how

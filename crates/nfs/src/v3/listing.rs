@@ -111,7 +111,11 @@ pub(crate) fn each_entry(
             name: entry.name.as_bytes(),
             file_id: entry.file_id,
             cookie: cookies::outward(entry.cookie),
-            details: entry.id.as_ref().zip(entry.attrs.as_ref()),
+            details: entry
+                .id
+                .as_ref()
+                .zip(entry.attrs.as_ref())
+                .filter(|_| !export.may_hold_stricter(entry.name)),
         })
     })?)
 }
