@@ -19,11 +19,17 @@ mod sqlite;
 macro_rules! on_every_version {
     ($($scenario:ident),+ $(,)?) => {
         $(mod $scenario {
-            $crate::on_every_version!(@ $scenario: v3 "3", v4_0 "4.0", v4_1 "4.1", v4_2 "4.2");
+            $crate::on_every_version!(@ $scenario:
+                v3 "3",
+                #[ignore = "slow: scripts/test -- --ignored"] v4_0 "4.0",
+                #[ignore = "slow: scripts/test -- --ignored"] v4_1 "4.1",
+                v4_2 "4.2"
+            );
         })+
     };
-    (@ $scenario:ident: $($name:ident $version:literal),+) => {
+    (@ $scenario:ident: $($(#[$slow:meta])? $name:ident $version:literal),+) => {
         $(#[test]
+        $(#[$slow])?
         fn $name() {
             testkit::with_guest(|guest| super::$scenario(guest, $version));
         })+
