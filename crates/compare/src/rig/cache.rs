@@ -5,14 +5,15 @@ use std::path::Path;
 
 use rustix::fs::{Advice, fadvise, syncfs};
 
-/// Set to a folder, it makes this program evict that and exit.
+/// Set to the root of a disk, it makes this program evict that and exit.
 pub(crate) const EVICT: &str = "TABARD_BENCHMARK_EVICT";
 
-/// Drops the data of every file below `folder`. Inodes and directories stay in memory.
-pub(crate) fn evict(folder: &Path) {
-    // Dirty pages would stay.
-    syncfs(File::open(folder).expect("opening a folder")).expect("syncfs");
-    drop_clean_pages(folder);
+/// Drops the data of every file on a [disk](super::disks::Disk), and all of the image beneath it.
+/// Inodes and directories stay in memory.
+pub(crate) fn evict(root: &Path) {
+    // Dirty pages would stay. This reaches the image too, as a flush of the loop device.
+    syncfs(File::open(root).expect("opening a folder")).expect("syncfs");
+    drop_clean_pages(root.parent().expect("the folder with the image"));
 }
 
 fn drop_clean_pages(folder: &Path) {

@@ -12,7 +12,7 @@ use super::policy::{CALLER, Policy};
 /// A server, as the load generator is told of it.
 #[derive(Clone, Copy)]
 pub(crate) struct Target<'a> {
-    pub(crate) folder: &'a Path,
+    folder: &'a Path,
     pub(crate) pid: u32,
     port: u16,
     mount_port: u16,

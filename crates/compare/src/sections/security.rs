@@ -8,13 +8,16 @@ use testkit::Server;
 use self::transfers::{Files, Protection, Turn};
 use super::Run;
 use crate::report::numbers::whole;
-use crate::rig;
+use crate::rig::disks::Disk;
 use crate::rig::ganesha::Ganesha;
 use crate::rig::generator::Target;
-use crate::rig::policy::Policy;
+use crate::rig::make_directory;
+use crate::rig::policy::{CALLER, Policy};
 use crate::rig::realm::Realm;
 use crate::rig::sshd::Sshd;
 
+/// Far more than there are at any time.
+const MAX_FILES: u32 = 100_000;
 const FLAVORS: &str = "sec=sys:krb5:krb5i:krb5p";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,8 +49,10 @@ type Turns = Vec<(Contender, Turn)>;
 
 pub(super) fn measure(run: &Run) -> String {
     let realm = Realm::start();
-    let folders = [(); 4].map(|()| rig::folder());
-    let [synced, unsynced, theirs, copies] = folders.each_ref().map(|folder| folder.path());
+    let disk = Disk::with_room_for(MAX_FILES);
+    let folders = ["synced", "unsynced", "theirs", "copies"].map(|name| disk.root.join(name));
+    folders.iter().for_each(|folder| make_directory(folder, CALLER.on_server()));
+    let [synced, unsynced, theirs, copies] = folders.each_ref().map(|folder| folder.as_path());
     let exports = [(synced, "sync"), (unsynced, "async")]
         .map(|(folder, mode)| Policy::USUAL.export(folder, &format!("{mode},{FLAVORS}")));
     let keys = [
@@ -65,13 +70,13 @@ pub(super) fn measure(run: &Run) -> String {
     let (mebibytes, count) = (run.scale(256, 16), run.scale(10_000, 200));
     let kinds = [(Files::Large { mebibytes }, synced), (Files::Small { count }, unsynced)];
     let [large, small] = kinds.map(|(files, ours)| {
-        let over_nfs = |target, protection| files.over_nfs(run, &realm, target, protection);
+        let over_nfs = |target, protection| files.over_nfs(run, &realm, &disk, target, protection);
         in_turns(run, files, |contender| match contender {
             Contender::Tabard(protection) => over_nfs(Target::tabard(&tabard, ours), protection),
             Contender::Ganesha(protection) => {
                 over_nfs(Target::ganesha(&ganesha, theirs), protection)
             }
-            Contender::Scp => files.over_scp(&sshd, copies),
+            Contender::Scp => files.over_scp(&sshd, &disk, copies),
         })
     });
     format!(

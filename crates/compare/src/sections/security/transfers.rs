@@ -8,6 +8,7 @@ use serde::Deserialize;
 use testkit::{Kdc, shell};
 
 use crate::rig::cache::{EVICT, evict};
+use crate::rig::disks::Disk;
 use crate::rig::generator::{Target, reports};
 use crate::rig::process::{bytes_from_disk, cpu_time_of_past_children, milliseconds};
 use crate::rig::realm::Realm;
@@ -81,6 +82,7 @@ impl Files {
         self,
         run: &Run,
         realm: &Realm,
+        disk: &Disk,
         target: Target,
         protection: Protection,
     ) -> Turn {
@@ -98,14 +100,14 @@ impl Files {
             }
         };
         command.args(["--prepare", r#""$EVICTOR""#]);
-        command.env("EVICTOR", &run.this_program).env(EVICT, target.folder);
+        command.env("EVICTOR", &run.this_program).env(EVICT, &disk.root);
         let [cold, warm, write] =
             self.read_from_disk_by(target.pid, || reports::<Report, 3>(&mut command));
         Turn { write: write.into(), warm: warm.into(), cold: cold.into() }
     }
 
     /// The client's files are in memory.
-    pub(super) fn over_scp(self, sshd: &Sshd, folder: &Path) -> Turn {
+    pub(super) fn over_scp(self, sshd: &Sshd, disk: &Disk, folder: &Path) -> Turn {
         let own = tempfile::tempdir_in("/run").expect("making a folder");
         let (top, bytes) = (own.path().display(), self.bytes());
         let size = if matches!(self, Self::Small { .. }) { SMALL_BYTES } else { bytes };
@@ -129,7 +131,7 @@ impl Files {
             sample
         };
         let write = timed(&format!("{top}/first"), &Sshd::remote(&copy));
-        evict(folder);
+        evict(&disk.root);
         let (cold, warm) = (self.read_from_disk_by(sshd.pid(), fetch), fetch());
         shell(&format!("rm -r {copy:?}"));
         Turn { write, warm, cold }
