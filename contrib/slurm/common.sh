@@ -12,10 +12,11 @@ job_prefix=slurm-
 lowest_uid=1000
 margin_seconds=3600
 linger_seconds=120
+lock_file=/etc/tabard/slurm.lock
+lock_seconds=300
 
-settings=/etc/tabard/slurm.conf
 # shellcheck source=/dev/null
-source "$settings"
+source /etc/tabard/slurm.conf
 
 # Slurm discards what its scripts print.
 log_errors() {
@@ -27,9 +28,12 @@ grant() {
 }
 
 # Keeps reconcile from removing a grant that a prolog has just added. $1 is a flag of flock(1).
+# Whoever can open the file can hold the lock, so it must be SlurmUser's alone.
 take_lock() {
-    exec {lock}<"$settings"
-    flock "$1" "$lock"
+    exec {lock}<"$lock_file" || return
+    flock --wait "$lock_seconds" "$1" "$lock" && return
+    echo "could not lock $lock_file within $lock_seconds s" >&2
+    return 1
 }
 
 # Prints a field of squeue(1) for one job. Asked for an array's id, squeue shows all its tasks.
