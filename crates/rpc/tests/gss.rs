@@ -151,6 +151,25 @@ fn a_duplicate_of_a_running_call_gets_the_reply_under_its_own_context() {
 }
 
 #[test]
+fn a_call_behind_the_window_closes_its_connection_and_a_replay_does_not() {
+    isolated(|| {
+        let rig = Rig::new(Kdc::AES_SHA1);
+        let (session, mut connection) = (rig.log_in("alice"), rig.route.connect());
+        let mut is_answered = |sequences: &[u32]| {
+            for &sequence in sequences {
+                let call = wire::Call::new(PROGRAM, 0, wire::Auth::None, Vec::new());
+                let message = session.header(&call, 0, sequence, Service::None);
+                connection.send(&fragment(&message, true));
+            }
+            connection.receive().is_some()
+        };
+        assert!(is_answered(&[session.window + 1]));
+        assert!(is_answered(&[session.window + 1, 2]));
+        assert!(!is_answered(&[1]));
+    });
+}
+
+#[test]
 fn the_initiator_calls_from_many_threads_and_refuses_altered_replies() {
     isolated(|| {
         let rig = Rig::new(Kdc::AES_SHA1);

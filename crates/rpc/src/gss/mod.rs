@@ -25,6 +25,7 @@ pub(crate) use self::credential::RPCSEC_GSS;
 use self::credential::{Credential, MAX_SEQUENCE, Step};
 pub(crate) use self::envelope::Envelope;
 pub use self::initiator::{Initiator, Sent};
+use self::window::Stale;
 use crate::auth::{AUTH_NONE, MAX_AUTH_BODY};
 use crate::dispatcher::Origin;
 use crate::message::{NULL, encode_reply, encode_verified_reply};
@@ -179,9 +180,18 @@ impl Gss {
     ) -> Result<Outcome, AuthError> {
         let (Credential { step, sequence, mut protection, .. }, now) = (parts.credential, now());
         let context = self.authenticate(parts, now)?;
-        let Some(place) = context.window.hold(sequence) else {
-            tracing::debug!("dropping a replayed or late call from {}", origin.peer);
-            return Ok(Outcome::Silent);
+        let place = match context.window.hold(sequence) {
+            Ok(place) => place,
+            Err(Stale::Seen) => {
+                tracing::debug!("dropping a replayed call from {}", origin.peer);
+                return Ok(Outcome::Silent);
+            }
+            // It may never have run, and an NFSv4 client repeats a call only on a new connection
+            // (RFC 7530, section 3.1.1).
+            Err(Stale::Behind) => {
+                tracing::debug!("a call from {} is behind the sequence window", origin.peer);
+                return Ok(Outcome::Close);
+            }
         };
         // Linux sends DESTROY with no body, whatever the service.
         if step == Step::Destroy && parts.body.is_empty() {

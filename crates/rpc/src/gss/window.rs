@@ -26,17 +26,28 @@ pub(super) struct Place<'a> {
     number: u32,
 }
 
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(super) enum Stale {
+    /// The number has been used.
+    Seen,
+    /// The number is too old to tell.
+    Behind,
+}
+
 impl Window {
-    /// `None` if the number has been used, or is too old to tell.
-    pub(super) fn hold(&self, number: u32) -> Option<Place<'_>> {
+    pub(super) fn hold(&self, number: u32) -> Result<Place<'_>, Stale> {
         let numbers = &mut *self.0.lock();
         let (word, bit) = position(number);
-        if number <= numbers.highest && (numbers.is_behind(number) || numbers.seen[word] & bit != 0)
-        {
-            return None;
+        if number <= numbers.highest {
+            if numbers.is_behind(number) {
+                return Err(Stale::Behind);
+            }
+            if numbers.seen[word] & bit != 0 {
+                return Err(Stale::Seen);
+            }
         }
         numbers.held.push(number);
-        Some(Place { window: self, number })
+        Ok(Place { window: self, number })
     }
 }
 
@@ -99,8 +110,10 @@ mod tests {
                 let number = half * SIZE / 2 + offset;
                 let is_late = used.last().is_some_and(|highest| number + SIZE <= *highest);
                 let place = window.hold(number);
-                prop_assert_eq!(place.is_some(), !is_late && !used.contains(&number));
-                if let Some(place) = place.filter(|_| is_sound) {
+                let seen = used.contains(&number).then_some(Stale::Seen);
+                let stale = if is_late { Some(Stale::Behind) } else { seen };
+                prop_assert_eq!(place.as_ref().err().copied(), stale);
+                if let Some(place) = place.ok().filter(|_| is_sound) {
                     prop_assert!(place.take() && used.insert(number));
                 }
                 prop_assert!(window.0.lock().held.is_empty());
@@ -122,7 +135,7 @@ mod tests {
         let window = Window::default();
         let [slow, copy] = [5; 2].map(|number| window.hold(number).unwrap());
         assert!(window.hold(6 + SIZE).unwrap().take());
-        assert!(slow.take() && !copy.take() && window.hold(5).is_none());
-        assert!(window.hold(5 + SIZE).is_some());
+        assert!(slow.take() && !copy.take() && window.hold(5).is_err());
+        assert!(window.hold(5 + SIZE).is_ok());
     }
 }

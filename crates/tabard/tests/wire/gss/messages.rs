@@ -114,7 +114,10 @@ fn calls_may_be_out_of_order_within_the_window_and_numbers_run_out() {
         for sequence in [0, top, top - 1, top - window + 1] {
             sender.send(&sender.null(DATA, sequence)).unwrap();
         }
-        sender.send_in_vain(&sender.null(DATA, top - window));
+        let behind = sender.null(DATA, top - window);
+        sender.connection.send(&fragment(&behind, true));
+        assert!(sender.connection.receive().is_none());
+        sender.connection = route(&sender.site).connect();
         assert_eq!(sender.send(&sender.null(DATA, 1 << 31)), Err(CONTEXT_PROBLEM));
         for sequence in [top - 2, (1 << 31) - 1] {
             sender.send(&sender.null(DATA, sequence)).unwrap();
