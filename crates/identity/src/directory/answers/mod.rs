@@ -28,12 +28,21 @@ const RETRY: Duration = Duration::from_secs(1);
 const MAX_WAITING: usize = 64;
 /// Look-ups that run at once, in all caches together.
 const MAX_RUNNING: usize = 256;
+/// The least time between two warnings that someone has turned unknown, in all caches together.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) trait Key: Clone + Debug + Eq + Hash + Send + Sync + 'static {}
 impl<K: Clone + Debug + Eq + Hash + Send + Sync + 'static> Key for K {}
 
-pub(super) trait Value: Clone + Send + Sync + 'static {}
-impl<V: Clone + Send + Sync + 'static> Value for V {}
+pub(super) trait Value: Clone + Send + Sync + 'static {
+    fn is_known(&self) -> bool;
+}
+
+impl<T: Clone + Send + Sync + 'static> Value for Option<T> {
+    fn is_known(&self) -> bool {
+        self.is_some()
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Lifetimes {
@@ -42,11 +51,12 @@ pub(super) struct Lifetimes {
     pub in_outage: Duration,
 }
 
-/// The threads that the caches of one directory take up.
+/// What the caches of one directory take up together: threads, and room in the log.
 #[derive(Default)]
 pub(super) struct Effort {
     waiting: AtomicUsize,
     running: AtomicUsize,
+    last_warning: Mutex<Option<Instant>>,
 }
 
 type Source<K, V> = dyn Fn(&K) -> io::Result<V> + Send + Sync;
@@ -179,6 +189,9 @@ impl<K: Key, V: Value> Answers<K, V> {
         {
             tracing::warn!("cannot look up the {} {key:?}: {error}", self.subject);
         }
+        if result.as_ref().is_ok_and(|value| !value.is_known()) {
+            self.warn_if_it_was_known(&key);
+        }
         let mut state = self.state.write();
         let answer = match result {
             Ok(value) => self.fresh(value),
@@ -191,6 +204,23 @@ impl<K: Key, V: Value> Answers<K, V> {
         if let Some(look_up) = look_up {
             *look_up.is_done.lock() = true;
             look_up.done.notify_all();
+        }
+    }
+
+    /// While SSSD is down, libc says "not found", just as for an account that was deleted.
+    fn warn_if_it_was_known(&self, key: &K) {
+        let is_known = |old: &Answer<V>| old.value.as_ref().is_ok_and(V::is_known);
+        if !self.state.read().answers.peek(key).is_some_and(is_known) {
+            return;
+        }
+        let (now, mut last) = ((self.clock)(), self.effort.last_warning.lock());
+        if last.is_none_or(|last| now >= last + WARNING_INTERVAL) {
+            *last = Some(now);
+            drop(last);
+            tracing::warn!(
+                "the {} {key:?} is no longer known; if that is not meant, check the name service",
+                self.subject
+            );
         }
     }
 

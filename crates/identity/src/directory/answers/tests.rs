@@ -7,6 +7,13 @@ use super::*;
 const USUAL: Duration = Duration::from_secs(60);
 const IN_OUTAGE: Duration = Duration::from_secs(600);
 const MOMENT: Duration = Duration::from_millis(1);
+const UNKNOWN: &str = "unknown";
+
+impl Value for &'static str {
+    fn is_known(&self) -> bool {
+        *self != UNKNOWN
+    }
+}
 
 /// What a test controls. The source hangs while `gate` is locked, and fails while `value` is `None`.
 struct World {
@@ -163,4 +170,26 @@ fn stays_bounded() {
     let rig = Rig::new(MOMENT);
     (0..CAPACITY * 3).for_each(|key| rig.cache.insert(key, ""));
     assert!((CAPACITY..=CAPACITY * 2).contains(&rig.cache.state.read().answers.iter().count()));
+}
+
+#[test]
+fn turning_unknown_is_warned_of_but_not_too_often() {
+    let rig = Rig::new(testkit::PATIENCE);
+    let is_warned_of = |key| {
+        let before = *rig.cache.effort.last_warning.lock();
+        assert_eq!(rig.get(key), (Some(UNKNOWN), true));
+        *rig.cache.effort.last_warning.lock() != before
+    };
+    for key in 1..=3 {
+        assert_eq!(rig.get(key).0, Some("first"));
+    }
+    rig.set(Some(UNKNOWN));
+    assert!(!is_warned_of(4), "it was never known");
+    rig.pass(USUAL);
+    assert!(!is_warned_of(4), "it was unknown before");
+    assert!(is_warned_of(1));
+    rig.pass(WARNING_INTERVAL - MOMENT);
+    assert!(!is_warned_of(2));
+    rig.pass(MOMENT);
+    assert!(is_warned_of(3));
 }
