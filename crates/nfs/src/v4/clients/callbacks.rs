@@ -23,6 +23,8 @@ use crate::v4::status::Status;
 const MAX_THREADS: usize = 256;
 /// A recall may have to reach a whole cluster behind one router within a lease.
 const MAX_THREADS_PER_ADDRESS: usize = 64;
+/// Takes its place once half of all threads run, so that a few addresses cannot take the rest.
+const MAX_THREADS_PER_ADDRESS_WHEN_BUSY: usize = 4;
 /// Past this many queued, word of a freed lock is dropped: the client polls anyway. Recalls are
 /// bounded by the limit on delegations.
 const MAX_QUEUED_NOTICES: usize = 1024;
@@ -277,12 +279,14 @@ impl Permit {
     fn take(shared: &Arc<Callbacks>, address: IpAddr) -> Option<Self> {
         let mut threads = shared.threads.lock();
         let own = threads.get(&address).copied().unwrap_or_default();
-        (own < MAX_THREADS_PER_ADDRESS && threads.values().sum::<usize>() < MAX_THREADS).then(
-            || {
-                threads.insert(address, own + 1);
-                Self(Arc::clone(shared), address)
-            },
-        )
+        let all: usize = threads.values().sum();
+        let is_busy = all >= MAX_THREADS / 2;
+        let share =
+            if is_busy { MAX_THREADS_PER_ADDRESS_WHEN_BUSY } else { MAX_THREADS_PER_ADDRESS };
+        (own < share && all < MAX_THREADS).then(|| {
+            threads.insert(address, own + 1);
+            Self(Arc::clone(shared), address)
+        })
     }
 }
 
@@ -292,5 +296,23 @@ impl Drop for Permit {
         if let Some(own @ 2..) = threads.remove(&self.1) {
             threads.insert(self.1, own - 1);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_of_the_threads_are_kept_for_small_shares() {
+        let shared = Arc::default();
+        let take_all = |host: u8| -> Vec<Permit> {
+            std::iter::from_fn(|| Permit::take(&shared, [192, 0, 2, host].into())).collect()
+        };
+        let held: Vec<_> = (0..35).map(take_all).collect();
+        let counts: Vec<_> = held.iter().map(Vec::len).collect();
+        assert_eq!(counts, [&[64; 2][..], &[4; 32], &[0]].concat());
+        drop(held);
+        assert_eq!(take_all(34).len(), MAX_THREADS_PER_ADDRESS);
     }
 }

@@ -15,8 +15,11 @@ use crate::v4::status::{Outcome, Status};
 const MAX_SESSIONS_PER_CLIENT: usize = 32;
 const MAX_SLOTS: u32 = 64;
 const MAX_CACHED_REPLY: u32 = 16 * 1024;
-/// What the slots of one address, and of all, may come to hold.
-const CACHE_LIMITS: [usize; 2] = [1 << 30, 4 << 30];
+/// What all slots may come to hold.
+const MAX_CACHE: usize = 4 << 30;
+const MAX_CACHE_PER_ADDRESS: usize = 1 << 30;
+/// Takes its place once half of all is promised, so that a few addresses cannot take the rest.
+const MAX_CACHE_PER_ADDRESS_WHEN_BUSY: usize = 128 << 20;
 /// A session gets at most this part of what is left, so that the last node of a cluster behind one
 /// router still finds room.
 const CACHE_SHARES: usize = 2048;
@@ -85,10 +88,10 @@ impl Sessions {
 pub(super) struct CacheBudget(Arc<AtomicUsize>);
 
 fn affordable(budgets: &[CacheBudget; 2], slot_bytes: usize) -> u32 {
-    let left = |(budget, limit): (&CacheBudget, usize)| {
-        limit.saturating_sub(budget.0.load(Ordering::Relaxed))
-    };
-    let left = budgets.iter().zip(CACHE_LIMITS).map(left).min().unwrap_or_default();
+    let [own, all] = budgets.each_ref().map(|budget| budget.0.load(Ordering::Relaxed));
+    let is_busy = all >= MAX_CACHE / 2;
+    let share = if is_busy { MAX_CACHE_PER_ADDRESS_WHEN_BUSY } else { MAX_CACHE_PER_ADDRESS };
+    let left = share.saturating_sub(own).min(MAX_CACHE.saturating_sub(all));
     let slots = left / slot_bytes;
     slots.div_ceil(CACHE_SHARES).try_into().unwrap_or(u32::MAX)
 }
@@ -298,6 +301,18 @@ mod tests {
             |_| Sessions::default().create(1, node, BackChannel::default(), Clone::clone(&budgets));
         let sessions: Vec<_> = (0..4096).map(join).map(Result::unwrap).collect();
         assert_eq!((sessions[0].fore.slots, sessions[4095].fore.slots), (MAX_SLOTS, 9));
+    }
+
+    #[test]
+    fn half_of_the_cache_is_kept_for_small_shares() {
+        let (all, mut held) = (CacheBudget::default(), Vec::new());
+        let take_all = |_| {
+            let budgets = [CacheBudget::default(), all.clone()];
+            held.extend(std::iter::from_fn(|| create(&mut Sessions::default(), &budgets).ok()));
+            budgets[0].0.load(Ordering::Relaxed) >> 20
+        };
+        let mebibytes: Vec<_> = (0..19).map(take_all).collect();
+        assert_eq!(mebibytes, [&[1024; 2][..], &[128; 16], &[0]].concat());
     }
 
     #[test]
