@@ -190,10 +190,10 @@ impl IdMap {
         if !self.logins {
             return self.inward(kind, id);
         }
-        // A deny list is a squash option by another name, and its ids are the server's too.
+        // `squash -2` is a squash option by another name, and its ids are the server's too.
         let (id, why) = match self.ranges.listing(kind, id) {
             _ if self.all_squash => (None, Why::AllSquash),
-            Some(rule) if self.ranges.is_deny_list() => (None, Why::Rule(rule)),
+            Some(rule) if rule.target == Target::Anonymous => (None, Why::Rule(rule)),
             _ => (Some(id), Why::Login),
         };
         Inward { id: id.filter(|&id| id != 0 || !self.root_squash), why }

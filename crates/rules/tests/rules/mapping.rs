@@ -240,3 +240,16 @@ fn a_hundred_thousand_rules_with_overlapping_targets() {
         assert_eq!(shows_as(&map, User, n + 1), n * WIDTH);
     }
 }
+
+#[test]
+fn a_login_is_squashed_but_not_mapped_by_rules_of_both_kinds() {
+    let rules = [
+        uid(1, 1, Anonymous),
+        gid(4, 4, Anonymous),
+        uid(100, 100, Map(200)),
+        gid(100, 100, Squash(200)),
+    ];
+    let map = IdMap { logins: true, ..map(&rules) };
+    assert_eq!(becomes(&map, 1, 4, &[4, 5]), Some((ANON_UID, ANON_GID, vec![ANON_GID, 5])));
+    assert_eq!(becomes(&map, 100, 100, &[200]), Some((100, 100, vec![200])));
+}
