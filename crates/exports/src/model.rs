@@ -71,21 +71,55 @@ impl Options {
         self.grants && flavour.security == Security::Sys
     }
 
-    /// The least that a caller must prove, and the least that its connection must, as ranks. Zero
-    /// is nothing.
-    pub(crate) fn demands(&self) -> [u8; 2] {
-        let of_caller = self.flavours.iter().map(|flavour| match flavour.security {
-            Security::None | Security::Sys => self.needs_grant(flavour).into(),
-            Security::Krb5 => 2,
-            Security::Krb5i => 3,
-            Security::Krb5p => 4,
-        });
-        let Transports { plain, tls, .. } = self.transports;
-        [of_caller.min().unwrap_or_default(), if plain { 0 } else { 2 - u8::from(tls) }]
+    /// Whether it offers Kerberos, or asks for TLS or grants.
+    pub fn is_guarded(&self) -> bool {
+        self.most_proof() != Proof::default()
     }
 
+    /// Whether some flavour here takes more proof than the weakest of `other`.
     pub fn demands_more_than(&self, other: &Self) -> bool {
-        self.demands().into_iter().zip(other.demands()).any(|(own, other)| own > other)
+        self.most_proof().exceeds(other.least_proof())
+    }
+
+    /// What its weakest flavour takes.
+    pub(crate) fn least_proof(&self) -> Proof {
+        self.proofs().min_by_key(|proof| proof.caller).unwrap_or_default()
+    }
+
+    /// What its strongest flavour takes.
+    pub(crate) fn most_proof(&self) -> Proof {
+        self.proofs().max_by_key(|proof| proof.caller).unwrap_or_default()
+    }
+
+    fn proofs(&self) -> impl Iterator<Item = Proof> {
+        let Transports { plain, tls, .. } = self.transports;
+        let connection = if plain { 0 } else { Proof::CERTIFICATE - u8::from(tls) };
+        self.flavours.iter().map(move |flavour| {
+            let caller = match flavour.security {
+                Security::None | Security::Sys => self.needs_grant(flavour).into(),
+                Security::Krb5 => 2,
+                Security::Krb5i => 3,
+                Security::Krb5p => 4,
+            };
+            Proof { caller, connection }
+        })
+    }
+}
+
+/// What a caller must prove, and what its connection must, as ranks. Zero is nothing.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Proof {
+    pub caller: u8,
+    pub connection: u8,
+}
+
+impl Proof {
+    /// The rank of TLS with a client certificate.
+    pub(crate) const CERTIFICATE: u8 = 2;
+
+    /// In either respect.
+    pub(crate) fn exceeds(self, other: Self) -> bool {
+        self.caller > other.caller || self.connection > other.connection
     }
 }
 

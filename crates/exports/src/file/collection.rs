@@ -10,6 +10,7 @@ use foldhash::{HashMap, HashSet};
 use super::disk;
 use super::draft::Draft;
 use super::links::{self, Writable};
+use super::nesting::Guarded;
 use super::report::{Report, Span};
 use super::text::cite_path;
 use crate::{ClientKind, Entry, Export, Network, Options, Source};
@@ -29,6 +30,7 @@ pub(super) struct Collection {
     taken: HashMap<(usize, ClientKind), usize>,
     /// The entries that are reached through symbolic links, by export and entry.
     linked: Vec<(usize, usize, Span)>,
+    guarded: Guarded,
     /// Of all networks so far.
     prefixes: BTreeSet<u32>,
     /// So that a line with many clients asks the disk once.
@@ -103,6 +105,7 @@ impl Collection {
             return report.warn(span, message, "remove one of the two");
         }
         warn_of_futility(&entry, span, report);
+        self.guarded.note(&entry, span);
         if let ClientKind::Network(network) = entry.client.kind {
             if let Some(wider) = self.wider_than(export, network) {
                 let message = format!(
@@ -146,6 +149,7 @@ impl Collection {
                 entries.remove(entry);
             }
         }
+        self.guarded.warn_of_ways_around(&self.exports, report);
         self.exports
     }
 

@@ -16,7 +16,7 @@ pub enum Severity {
 }
 
 /// Lines and columns count from 1; columns count characters.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Location {
     #[serde(serialize_with = "as_str")]
     pub file: Arc<str>,

@@ -14,6 +14,7 @@ mod links;
 mod list;
 mod loader;
 mod map_file;
+mod nesting;
 #[cfg(test)]
 mod properties;
 mod report;

@@ -111,7 +111,8 @@ impl<'a> Admitted<'a> {
     /// since clients start it before their first call.
     pub fn may_describe(&self, dir: &Node) -> bool {
         self.shortfall.is_none_or(|refusal| {
-            let is_open = dir.position == Position::Root || self.options().demands()[0] == 0;
+            let is_open =
+                dir.position == Position::Root || self.options().least_proof().caller == 0;
             refusal == Refusal::WrongSecurity && is_open
         })
     }
@@ -152,9 +153,9 @@ impl<'a> Admitted<'a> {
         !tree.all[self.share.junction].children.is_empty() && tree.is_nested_name(name.as_bytes())
     }
 
-    /// The same, for exports that may ask for more proof than this one.
+    /// The same, for exports that offer Kerberos, or ask for TLS or grants.
     pub fn may_hold_stricter(&self, name: Name) -> bool {
-        self.table.junctions.has_guarded() && self.may_hold_export(name)
+        self.table.junctions.has_guarded && self.may_hold_export(name)
     }
 
     pub fn handle(&self, id: &NodeId) -> Handle {

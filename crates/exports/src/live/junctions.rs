@@ -58,7 +58,9 @@ pub(super) struct Junctions {
     by_id: HashMap<u64, usize>,
     /// The last names of the junctions that lie inside an export.
     nested_names: HashSet<OsString>,
-    /// The exports that ask for some proof, by the inode numbers that they had when the table was made.
+    /// Whether an export that asks for some proof lies inside another.
+    pub has_guarded: bool,
+    /// Those exports, by the inode numbers that their sources had when the table was made.
     guarded: HashMap<u64, Vec<usize>>,
     views: Mutex<Recent<Viewer, Arc<View>>>,
 }
@@ -97,6 +99,7 @@ impl Junctions {
             made: Time::now(),
             by_id: HashMap::default(),
             nested_names: HashSet::default(),
+            has_guarded: false,
             guarded: HashMap::default(),
             views: Mutex::new(Recent::new(VIEWS_KEPT)),
         };
@@ -144,16 +147,19 @@ impl Junctions {
     }
 
     fn note_if_guarded(&mut self, Share { export, .. }: &Share) {
-        if export.entries.iter().any(|entry| entry.options.demands() != [0, 0])
-            && export.path.file_name().is_some_and(|name| self.nested_names.contains(name))
-            && let (Some(index), Ok(found)) = (self.at(&export.path), export.path.metadata())
-        {
-            self.guarded.entry(found.ino()).or_default().push(index);
+        let is_nested = export.path.file_name().is_some_and(|it| self.nested_names.contains(it));
+        let Some(index) = self.at(&export.path).filter(|_| is_nested) else { return };
+        let options = export.entries.iter().map(|entry| &entry.options);
+        let sources: HashSet<_> =
+            options.filter(|it| it.is_guarded()).map(|it| &it.source).collect();
+        self.has_guarded |= !sources.is_empty();
+        for source in sources {
+            if let Source::Local(dir) = source
+                && let Ok(found) = dir.metadata()
+            {
+                self.guarded.entry(found.ino()).or_default().push(index);
+            }
         }
-    }
-
-    pub(super) fn has_guarded(&self) -> bool {
-        !self.guarded.is_empty()
     }
 
     /// The export below `top` that asks for some proof, and has this name and inode number.

@@ -83,7 +83,7 @@ impl<'a> Walker<'a> {
     }
 
     /// For NFSv2 and NFSv3, whose look-ups otherwise stay in the outer export: the export that
-    /// `found` is the root of, if it asks more proof of this client.
+    /// `found` is the root of, if its entry for this client [is guarded](crate::Options::is_guarded).
     pub fn stricter(
         &self,
         outer: &Admitted<'a>,
@@ -95,10 +95,9 @@ impl<'a> Walker<'a> {
             return Ok(None);
         };
         let share = &self.table.shares[share];
-        let is_stricter =
-            |&index: &usize| share.export.entries[index].options.demands_more_than(outer.options());
+        let is_guarded = |&index: &usize| share.export.entries[index].options.is_guarded();
         let visitor = Visitor { mounting: false, ..self.visitor };
-        let entry = self.table.entry_of(share, &visitor)?.filter(is_stricter);
+        let entry = self.table.entry_of(share, &visitor)?.filter(is_guarded);
         entry.map(|index| self.table.enter(share, index, &visitor)).transpose()
     }
 

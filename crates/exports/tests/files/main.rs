@@ -5,6 +5,7 @@ mod command_line;
 mod exportfs;
 mod mapping;
 mod mistakes;
+mod nesting;
 mod site;
 mod size;
 mod syntax;

@@ -157,3 +157,30 @@ fn an_export_inside_a_weaker_one_is_not_reached_through_it() {
         it.site.tree.sh("umount --lazy a/b/mounted");
     });
 }
+
+#[test]
+fn an_inner_export_is_entered_when_both_paths_are_only_names() {
+    isolated(|| {
+        let exports = "*(rw)\n/named *(rw,source=$TOP/export)\n\
+                       /named/a/b/inner *(rw,sec=krb5p,source=$TOP/export/a/b/inner)";
+        let it = Secured::with_kerberos(exports, "mkdir -p a/b/inner; chown 1000 a; chmod 700 a");
+        let weak = it.v3(&sys(ALICE));
+        let dir = weak.walk(&weak.mount("/named").unwrap(), "a/b").unwrap();
+        // The second holds the directory's handle, but could not have walked there.
+        for auth in [sys(ALICE), sys(7)] {
+            assert_eq!(it.v3(&auth).lookup(&dir, "inner").err(), Some(TOO_WEAK));
+        }
+        it.site.server.wait_for_log("may be reached with less");
+    });
+}
+
+#[test]
+fn an_inner_export_that_offers_kerberos_has_its_say_over_weaker_flavours() {
+    isolated(|| {
+        let exports = "*(rw)\n$TOP/export/inner *(sec=krb5p,rw,sec=sys,ro)";
+        let it = Secured::with_kerberos(exports, "mkdir -m 777 inner");
+        let weak = it.v3(&sys(ALICE));
+        let inner = weak.walk(&it.site.root, "inner").unwrap();
+        assert_eq!(weak.touch(&inner, "new").err(), Some(Error::RoFs));
+    });
+}
