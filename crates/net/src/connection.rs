@@ -46,6 +46,8 @@ pub(crate) enum Broken {
     Handshake,
     #[error("a TLS record is invalid")]
     TlsRecord,
+    #[error("too many TLS records carry no data")]
+    TlsDataless,
     #[error("a TLS key cannot be used")]
     TlsKey,
     #[error("the client's certificate is trusted no longer")]

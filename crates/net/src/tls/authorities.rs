@@ -25,6 +25,20 @@ use super::transport::Certified;
 /// id-kp-clientAuth, and id-kp-rpcTLSClient of RFC 9289 section 7.3.
 const CLIENT_PURPOSES: [&[u8]; 2] = [&[43, 6, 1, 5, 5, 7, 3, 2], &[43, 6, 1, 5, 5, 7, 3, 33]];
 
+/// The certificates that a client may send besides its own. The search for a path among them tries
+/// every combination, so these two limits are what keeps it short.
+const MAX_INTERMEDIATES: usize = 7;
+/// An authority that is cross-signed has two certificates.
+const MAX_OF_ONE_SUBJECT: usize = 2;
+
+#[derive(Debug, thiserror::Error)]
+enum Excess {
+    #[error("it comes with more than {MAX_INTERMEDIATES} intermediates")]
+    Intermediates,
+    #[error("it comes with more than {MAX_OF_ONE_SUBJECT} intermediates of one subject")]
+    OfOneSubject,
+}
+
 /// Seconds since 1970.
 pub(super) type Period = RangeInclusive<u64>;
 
@@ -56,6 +70,8 @@ impl Authorities {
         intermediates: &[CertificateDer],
         now: UnixTime,
     ) -> Result<(Certified, Period), Error> {
+        check_limits(intermediates)
+            .map_err(|excess| CertificateError::Other(OtherError(Arc::new(excess))))?;
         let anchor_is_valid = |path: &VerifiedPath| {
             let valid = self.period_of(path).is_some_and(|period| period.contains(&now.as_secs()));
             if valid { Ok(()) } else { Err(webpki::Error::UnknownIssuer) }
@@ -80,6 +96,19 @@ impl Authorities {
     fn period_of(&self, path: &VerifiedPath) -> Option<&Period> {
         self.periods.get(self.anchors.iter().position(|anchor| ptr::eq(anchor, path.anchor()))?)
     }
+}
+
+fn check_limits(intermediates: &[CertificateDer]) -> Result<(), Excess> {
+    if intermediates.len() > MAX_INTERMEDIATES {
+        return Err(Excess::Intermediates);
+    }
+    // This is how webpki reads any certificate. One that it cannot read is in no path.
+    let read: Vec<_> = intermediates.iter().flat_map(EndEntityCert::try_from).collect();
+    let count = |subject| read.iter().filter(|other| other.subject() == subject).count();
+    if read.iter().any(|certificate| count(certificate.subject()) > MAX_OF_ONE_SUBJECT) {
+        return Err(Excess::OfOneSubject);
+    }
+    Ok(())
 }
 
 fn describe(path: &VerifiedPath, mut valid: Period) -> der::Result<(Certified, Period)> {

@@ -23,6 +23,11 @@ const KEY_UPDATE_AND_REQUEST: &[u8] = &[24, 0, 0, 1, 1];
 const CLOSE_NOTIFY: &[u8] = &[1, 0];
 const USER_CANCELED: &[u8] = &[1, 90];
 
+/// Records without data: key updates, empty ones and `user_canceled`. They are opened under the
+/// connection's lock and lead to no call, so nothing else limits them. Clients send one at a time.
+const MAX_DATALESS_IN_A_ROW: usize = 32;
+const MAX_DATALESS_PER_READ: usize = 64;
+
 type KeySchedule = KernelConnection<ServerConnectionData>;
 
 pub(crate) struct Session {
@@ -37,6 +42,7 @@ pub(crate) struct Session {
     sending: Key,
     receiving: Key,
     owes_key_update: bool,
+    dataless_in_a_row: usize,
     /// Bytes from the socket that are yet to be opened: less than the longest record.
     sealed: Vec<u8>,
     /// Content for which the last read had no room.
@@ -62,6 +68,7 @@ impl Session {
             sending: Key::new(secrets.tx)?,
             receiving: Key::new(secrets.rx)?,
             owes_key_update: false,
+            dataless_in_a_row: 0,
             sealed,
             opened: Vec::new(),
             client_has_closed: false,
@@ -140,18 +147,25 @@ impl Session {
 
     /// Opens the whole records in `bytes`, and keeps the rest. Returns how much of `space` is used.
     fn open_all(&mut self, mut bytes: &[u8], space: &mut [u8]) -> Result<usize, Broken> {
-        let (mut filled, mut overflow) = (0, Vec::new());
+        let (mut filled, mut overflow, mut dataless) = (0, Vec::new(), 0);
         while !self.client_has_closed
             && let Some(record) = records::first(bytes)?
         {
             bytes = &bytes[record.len()..];
             let (needed, start) = (records::opened_len(record), overflow.len());
+            let len;
             if overflow.is_empty() && needed <= space.len() - filled {
-                filled += self.open(record, &mut space[filled..])?;
+                len = self.open(record, &mut space[filled..])?;
+                filled += len;
             } else {
                 overflow.resize(start + needed, 0);
-                let len = self.open(record, &mut overflow[start..])?;
+                len = self.open(record, &mut overflow[start..])?;
                 overflow.truncate(start + len);
+            }
+            dataless += usize::from(len == 0);
+            self.dataless_in_a_row = if len == 0 { self.dataless_in_a_row + 1 } else { 0 };
+            if dataless > MAX_DATALESS_PER_READ || self.dataless_in_a_row > MAX_DATALESS_IN_A_ROW {
+                return Err(Broken::TlsDataless);
             }
         }
         self.sealed = if self.client_has_closed { Vec::new() } else { bytes.to_vec() };

@@ -81,6 +81,23 @@ fn a_bad_certificate_is_refused_and_not_taken_for_none() {
 }
 
 #[test]
+fn intermediates_are_limited_in_all_and_by_subject() {
+    let secure = Secure::new();
+    let sent_with = |subjects: &str| {
+        let mut own = secure.authority.intermediate("a", |_| {}).issue(&["laptop"]);
+        own.chain.extend(subjects.split(' ').map(|subject| Authority::new(subject).certificate));
+        own
+    };
+    assert_eq!(secure.names_of(&sent_with("a b b c c d")), ["laptop"]);
+    for subjects in ["b c d e f g h", "a b a", "b b b"] {
+        let mut peer = secure.connect(Some(&sent_with(subjects)));
+        let call = peer.seal(&[b"call"]);
+        peer.send_raw(&call);
+        assert!(peer.alert().contains("CertificateUnknown"), "{subjects}");
+    }
+}
+
+#[test]
 fn a_session_ends_when_any_certificate_under_it_expires() {
     let secure = Secure::new();
     let end = SystemTime::now() + Duration::from_secs(3);

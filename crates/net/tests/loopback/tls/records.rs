@@ -1,17 +1,20 @@
 //! Records of a session, however they are cut.
 
+use std::io::Read;
 use std::net::Shutdown;
 use std::thread;
 
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use net::{Limits, MAX_RECORD};
 use testkit::client::tls::Tls;
 use testkit::client::tls::rustls::crypto::CryptoProvider;
 use testkit::client::tls::rustls::crypto::aws_lc_rs::default_provider;
+use testkit::client::tls::rustls::crypto::cipher::{self, make_tls13_aad};
 use testkit::client::tls::rustls::pki_types::{CertificateDer, pem::PemObject};
-use testkit::client::tls::rustls::{ClientConfig, RootCertStore};
+use testkit::client::tls::rustls::{ClientConfig, ConnectionTrafficSecrets, RootCertStore};
 
-use super::Secure;
-use crate::rig::{pattern, timeless};
+use super::{Peer, Secure};
+use crate::rig::{LAST, fragment, pattern, timeless};
 
 #[test]
 fn every_cipher_carries_records_of_every_size() {
@@ -44,7 +47,7 @@ fn pipelined_calls_survive_any_cutting() {
         tls.0.max_fragment_size = record_size;
         let mut peer = secure.connect_as(&tls);
         let sealed = peer.seal(&calls.each_ref().map(Vec::as_slice));
-        let mut sender = super::Peer(super::Wire::plain(peer.0.socket.try_clone().unwrap()));
+        let mut sender = Peer(super::Wire::plain(peer.0.socket.try_clone().unwrap()));
         thread::scope(|scope| {
             scope.spawn(|| sealed.chunks(piece).for_each(|bytes| sender.send_raw(bytes)));
             calls.iter().for_each(|call| assert!(peer.receive() == *call));
@@ -72,6 +75,58 @@ fn a_client_may_renew_the_keys() {
         peer.session().refresh_traffic_keys().unwrap();
         peer.echo(&pattern(40_000));
     }
+}
+
+/// Sends, in one piece, so many copies of a record and then a call, for each of `runs`. Returns
+/// whether the server answers. rustls would not make such records.
+fn is_answered_after(secure: &Secure, content_and_kind: &[u8], runs: &[usize]) -> bool {
+    let mut tls = Tls::new(&secure.authority, None);
+    tls.0.enable_secret_extraction = true;
+    let mut peer = secure.connect_as(&tls);
+    peer.echo(b"call");
+    let (first, secrets) = peer.0.session.take().unwrap().dangerous_extract_secrets().unwrap().tx;
+    let ConnectionTrafficSecrets::Aes256Gcm { key, iv } = secrets else { panic!("the cipher") };
+    let key = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key.as_ref()).unwrap());
+    let (call, mut sealed) = ([fragment(b"call", LAST), vec![23]].concat(), Vec::new());
+    let records = runs.iter().flat_map(|&run| [vec![content_and_kind; run], vec![&call]].concat());
+    for (sequence, record) in (first..).zip(records) {
+        let (header, mut record) = (make_tls13_aad(record.len() + 16), record.to_vec());
+        let nonce = Nonce::assume_unique_for_key(cipher::Nonce::new(&iv, sequence).0);
+        key.seal_in_place_append_tag(nonce, Aad::from(header), &mut record).unwrap();
+        sealed.extend(header.into_iter().chain(record));
+    }
+    let before = secure.rig.stats().calls;
+    peer.send_raw(&sealed);
+    peer.0.socket.shutdown(Shutdown::Write).ok();
+    peer.0.socket.read_to_end(&mut Vec::new()).ok();
+    secure.rig.stats().calls > before
+}
+
+#[test]
+fn records_without_data_are_limited_in_a_row_and_in_a_read() {
+    let (secure, empty, user_canceled) = (Secure::new(), [23], [1, 90, 21]);
+    for record in [&empty[..], &user_canceled] {
+        assert!(is_answered_after(&secure, record, &[32, 32]));
+        assert!(!is_answered_after(&secure, record, &[33]));
+        assert!(!is_answered_after(&secure, record, &[32, 32, 1]));
+    }
+}
+
+#[test]
+fn key_updates_are_limited_only_while_no_data_comes() {
+    let secure = Secure::new();
+    let mut peer = secure.connect(None);
+    let update_and_call = |peer: &mut Peer, updates| {
+        (0..updates).for_each(|_| peer.session().refresh_traffic_keys().unwrap());
+        let sealed = peer.seal(&[b"call"]);
+        peer.send_raw(&sealed);
+    };
+    for _ in 0..3 {
+        update_and_call(&mut peer, 32);
+        assert_eq!(peer.receive(), b"call");
+    }
+    update_and_call(&mut peer, 33);
+    peer.assert_closed();
 }
 
 #[test]
