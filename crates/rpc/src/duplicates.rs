@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
+use net::Transport;
 use parking_lot::Mutex;
 
 use crate::Call;
@@ -34,6 +35,7 @@ const MAX_WAITERS: usize = 8;
 pub(crate) struct Key {
     address: IpAddr,
     reserved_port: bool,
+    channel: Channel,
     xid: u32,
     program: u32,
     version: u32,
@@ -42,6 +44,33 @@ pub(crate) struct Key {
     args_len: usize,
     /// Need not resist attack: a caller who forces a collision confuses only their own calls.
     digest: u64,
+}
+
+/// What a call's transport proves. Exports grant by it, so a reply must not pass to another.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+enum Channel {
+    Plain,
+    Tls,
+    /// A digest of the certified names.
+    Mutual([u8; 16]),
+}
+
+impl Channel {
+    fn of(call: &Call) -> Self {
+        match call.connection.map(net::Connection::transport) {
+            None | Some(Transport::Plain) => Self::Plain,
+            Some(Transport::Tls) => Self::Tls,
+            Some(Transport::Mutual(certified)) => {
+                let (mut hasher, mut digest) = (blake3::Hasher::new(), [0; 16]);
+                for name in certified.names() {
+                    // No name holds a control character.
+                    hasher.update(name.as_bytes()).update(b"\n");
+                }
+                hasher.finalize_xof().fill(&mut digest);
+                Self::Mutual(digest)
+            }
+        }
+    }
 }
 
 #[derive(Debug, Eq, PartialEq)]
@@ -92,6 +121,7 @@ impl<W> Duplicates<W> {
         Key {
             address: call.peer.ip(),
             reserved_port: net::is_reserved_port(call.peer.port()),
+            channel: Channel::of(call),
             xid: call.xid,
             program,
             version: call.version,

@@ -15,6 +15,10 @@ use std::time::Duration;
 use rpc::client::{Client, Error, Procedure};
 use rpc::xdr::{Decoder, Encoder};
 use rpc::{Auth, AuthSys, Call, Dispatcher, Fault, Program, Refusal};
+use testkit::certificates::Authority;
+use testkit::client::rpc::{self as wire, Route};
+use testkit::client::tls::{SERVER_NAME, Tls};
+use testkit::client::xdr::Reader;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const PROGRAM: u32 = 77;
@@ -80,8 +84,12 @@ struct Rig {
 struct Wire(TcpStream);
 
 impl Rig {
-    /// Two workers for the address: a duplicate that held one would stop everything.
     fn new() -> Self {
+        Self::with_tls(None)
+    }
+
+    /// Two workers for the address: a duplicate that held one would stop everything.
+    fn with_tls(tls: Option<Arc<net::Tls>>) -> Self {
         let (sender, begun) = channel();
         let program = Arc::new(Counter { count: AtomicU32::new(0), begun: sender });
         let listener = net::listen(([127, 0, 0, 1], 0).into()).unwrap();
@@ -91,7 +99,7 @@ impl Rig {
         Self {
             begun,
             address,
-            _server: net::Server::start(vec![(listener, service)], limits).unwrap(),
+            _server: net::Server::start_with_tls(vec![(listener, service)], limits, tls).unwrap(),
         }
     }
 
@@ -240,4 +248,30 @@ fn the_client_reports_results_refusals_and_silence() {
     assert!(
         matches!(client.ping(1, 1), Err(Error::Io(error)) if error.kind() == ErrorKind::TimedOut)
     );
+}
+
+#[test]
+fn a_cached_reply_stays_with_its_transport_and_certified_names() {
+    let (authority, folder) = (Authority::new("root"), tempfile::tempdir().unwrap());
+    let (cert, key) = authority.issue(&[SERVER_NAME]).write(folder.path(), "server");
+    let tls = net::Tls::load(&cert, &key, Some(&authority.write(folder.path(), "ca"))).unwrap();
+    let rig = Rig::with_tls(Some(tls));
+    let route = Route { reserved: false, ..Route::to(rig.address) };
+    let certified = |names| route.connect_tls(&Tls::new(&authority, Some(&authority.issue(names))));
+    let connect = || {
+        let anonymous = route.connect_tls(&Tls::new(&authority, None));
+        [route.connect(), anonymous, certified(&["ab"]), certified(&["a", "b"]), certified(&["a"])]
+    };
+    let program = wire::Program { number: PROGRAM, version: 3 };
+    for (is_plain_first, expected) in [(true, [0, 1, 2, 3, 4]), (false, [5, 6, 7, 8, 9])] {
+        let call = wire::Call::new(program, COUNT_ONCE, wire::Auth::None, Vec::new());
+        for round in ["original", "retransmission"] {
+            let mut connections = connect();
+            if !is_plain_first {
+                connections.reverse();
+            }
+            let counts = connections.map(|mut one| one.call(&call).unwrap().finish(Reader::u32));
+            assert_eq!(counts, expected, "{round}");
+        }
+    }
 }
