@@ -19,7 +19,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::seats::Seats;
+use crate::seats::{Seat, Seats};
 use crate::{ALPN, Head, Response};
 
 const MAX_HEAD_BYTES: usize = 16 << 10;
@@ -29,7 +29,8 @@ const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 
 /// Every method may block.
 pub trait Service: Send + Sync {
-    /// Judges a request before any of its body is kept. `Some` is the refusal.
+    /// Judges a request before any of its body is kept. `Some` is the refusal, and `None` means
+    /// that the client has authenticated.
     fn screen(&self, peer: &Peer, head: &Head) -> Option<Response>;
 
     fn answer(&self, peer: &Peer, head: &Head, body: &[u8]) -> Response;
@@ -45,8 +46,9 @@ pub struct Peer {
 
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// Further connections are closed at once.
+    /// A further one displaces the oldest that has not authenticated, or else is closed at once.
     pub connections: usize,
+    /// Likewise. An IPv6 /64 counts as one address.
     pub connections_per_address: usize,
     pub body_bytes: usize,
     /// For each of: the TLS handshake, a request's head, and the body of a refused request.
@@ -98,27 +100,36 @@ impl Drop for Server {
 }
 
 async fn accept(listener: tokio::net::TcpListener, site: Arc<Site>) {
-    let seats = Seats::default();
+    let mut seats = Seats::default();
     loop {
         let Ok((stream, address)) = listener.accept().await else {
             sleep(PAUSE_AFTER_FAULT).await;
             continue;
         };
-        let Some(seat) = seats.take(address.ip(), &site.limits) else {
+        let Some((seat, tenure)) = seats.take(address.ip(), &site.limits) else {
             tracing::debug!("closed HTTPS from {address}: too many connections");
             continue;
         };
-        let serving = timeout(site.limits.exchange, serve(stream, address, Arc::clone(&site)));
+        let serving =
+            timeout(site.limits.exchange, serve(stream, address, seat, Arc::clone(&site)));
         tokio::spawn(async move {
-            if let Err(fault) = serving.await.unwrap_or_else(|late| Err(late.into())) {
-                tracing::debug!("closed HTTPS from {address}: {fault}");
-            }
-            drop(seat);
+            let fault = match tenure.run(serving).await {
+                Some(Ok(Ok(()))) => return,
+                Some(Ok(Err(fault))) => fault,
+                Some(Err(late)) => late.into(),
+                None => io::Error::other("a new connection needed its place"),
+            };
+            tracing::debug!("closed HTTPS from {address}: {fault}");
         });
     }
 }
 
-async fn serve(stream: TcpStream, address: SocketAddr, site: Arc<Site>) -> io::Result<()> {
+async fn serve(
+    stream: TcpStream,
+    address: SocketAddr,
+    seat: Seat,
+    site: Arc<Site>,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let loan = site.tls.lend(ALPN);
     let acceptor = TlsAcceptor::from(Arc::clone(&loan.config));
@@ -126,7 +137,7 @@ async fn serve(stream: TcpStream, address: SocketAddr, site: Arc<Site>) -> io::R
     let transport = loan.transport(stream.get_ref().1.peer_certificates());
     let peer = Arc::new(Peer { address, transport });
     let service = service_fn(|request| async {
-        let response = respond(request, Arc::clone(&peer), &site).await?;
+        let response = respond(request, Arc::clone(&peer), &seat, &site).await?;
         io::Result::Ok(response.map(|body| Full::new(Bytes::from(body))))
     });
     let mut http = http1::Builder::new();
@@ -135,7 +146,12 @@ async fn serve(stream: TcpStream, address: SocketAddr, site: Arc<Site>) -> io::R
     http.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
 }
 
-async fn respond(request: Request<Incoming>, peer: Arc<Peer>, site: &Site) -> io::Result<Response> {
+async fn respond(
+    request: Request<Incoming>,
+    peer: Arc<Peer>,
+    seat: &Seat,
+    site: &Site,
+) -> io::Result<Response> {
     let (head, mut body) = request.into_parts();
     let Limits { body_bytes, greeting, .. } = site.limits;
     let (head, service) = (Arc::new(head), Arc::clone(&site.service));
@@ -145,12 +161,13 @@ async fn respond(request: Request<Incoming>, peer: Arc<Peer>, site: &Site) -> io
     };
     let refusal = match spawn_blocking(screen).await? {
         Some(refusal) => refusal,
-        None => match read(&mut body, body_bytes).await? {
-            Some(whole) => {
+        None => {
+            seat.note_authenticated();
+            if let Some(whole) = read(&mut body, body_bytes).await? {
                 return Ok(spawn_blocking(move || service.answer(&peer, &head, &whole)).await?);
             }
-            None => spawn_blocking(move || service.too_large()).await?,
-        },
+            spawn_blocking(move || service.too_large()).await?
+        }
     };
     // Closing with bytes unread resets the connection, and the client may then miss the refusal.
     timeout(greeting, async { while let Some(Ok(_)) = body.frame().await {} }).await.ok();

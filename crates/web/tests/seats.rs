@@ -1,0 +1,71 @@
+//! Who keeps a connection when the server is full.
+
+#![cfg(test)]
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::sync::Arc;
+
+use testkit::PATIENCE;
+use testkit::certificates::Authority;
+use testkit::client::tls::{SERVER_NAME, Tls, Wire};
+use web::{Head, Limits, Peer, Response, Server, Service};
+
+struct Welcoming;
+
+impl Service for Welcoming {
+    fn screen(&self, _: &Peer, _: &Head) -> Option<Response> {
+        None
+    }
+
+    fn answer(&self, _: &Peer, _: &Head, _: &[u8]) -> Response {
+        Response::default()
+    }
+
+    fn too_large(&self) -> Response {
+        panic!("every body fits")
+    }
+}
+
+#[track_caller]
+fn exchange(wire: &mut Wire, sent: &str, expected: &str) {
+    wire.write_all(sent.as_bytes()).unwrap();
+    let mut heard = vec![0; expected.len()];
+    wire.read_exact(&mut heard).unwrap();
+    assert_eq!(String::from_utf8_lossy(&heard), expected);
+}
+
+#[test]
+fn a_silent_stranger_gives_way_and_an_older_authenticated_client_does_not() {
+    let (authority, folder) = (Authority::new("root"), tempfile::tempdir().unwrap());
+    let (cert, key) = authority.issue(&[SERVER_NAME]).write(folder.path(), "server");
+    let tls = net::Tls::load(&cert, &key, None).unwrap();
+    let listener = net::listen(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = listener.local_addr().unwrap();
+    let limits = Limits {
+        connections: 2,
+        connections_per_address: 3,
+        body_bytes: 1,
+        greeting: 2 * PATIENCE,
+        exchange: 2 * PATIENCE,
+    };
+    let _server = Server::start(listener, tls, limits, Arc::new(Welcoming)).unwrap();
+    let connect = || {
+        let socket = TcpStream::connect(address).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        Wire::plain(socket)
+    };
+    let authenticate = || {
+        let (mut wire, mut tls) = (connect(), Tls::new(&authority, None));
+        tls.0.alpn_protocols.clear();
+        wire.shake_hands(&tls).unwrap();
+        let head = "POST / HTTP/1.1\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n";
+        exchange(&mut wire, head, "HTTP/1.1 100 Continue\r\n\r\n");
+        wire
+    };
+    let (older, mut stranger, newer) = (authenticate(), connect(), authenticate());
+    assert_eq!(stranger.read(&mut [0]).unwrap(), 0);
+    for mut wire in [older, newer] {
+        exchange(&mut wire, "x", "HTTP/1.1 200");
+    }
+}
