@@ -125,6 +125,17 @@ impl<K> Contexts<K> {
     }
 
     fn remove_from(&self, holdings: &mut Holdings<K>, old: &Established<K>) {
+        self.forget(holdings, old);
+        if let Some(held) = holdings.principals.get_mut(&old.principal) {
+            held.retain(|context| !std::ptr::eq(&**context, old));
+            if held.is_empty() {
+                holdings.principals.remove(&old.principal);
+            }
+        }
+    }
+
+    /// Takes a context out of everything but its principal's list.
+    fn forget(&self, holdings: &mut Holdings<K>, old: &Established<K>) {
         if self.by_handle.write().remove(&old.handle).is_none() {
             return;
         }
@@ -133,12 +144,6 @@ impl<K> Contexts<K> {
             *count -= 1;
             if *count == 0 {
                 holdings.addresses.remove(&old.address);
-            }
-        }
-        if let Some(held) = holdings.principals.get_mut(&old.principal) {
-            held.retain(|context| !std::ptr::eq(&**context, old));
-            if held.is_empty() {
-                holdings.principals.remove(&old.principal);
             }
         }
     }
@@ -150,8 +155,12 @@ impl<K> Contexts<K> {
         {
             return;
         }
-        let all: Vec<_> = self.by_handle.read().values().cloned().collect();
-        all.iter().filter(|context| context.has_ended(now)).for_each(|ended| self.remove(ended));
+        let (mut ended, holdings) = (Vec::new(), &mut *self.holdings.lock());
+        holdings.principals.retain(|_, held| {
+            ended.extend(held.extract_if(.., |context| context.has_ended(now)));
+            !held.is_empty()
+        });
+        ended.iter().for_each(|context| self.forget(holdings, context));
     }
 }
 
@@ -161,9 +170,7 @@ impl<K> Holdings<K> {
         let own = self.principals.get(&new.principal);
         let at_address = self.addresses.get(&new.address).copied().unwrap_or(0);
         let is_near = |context: &&Arc<Established<K>>| context.address == new.address;
-        let age = |context: &&Arc<Established<K>>| {
-            (context.is_used.load(Relaxed), context.last_use.load(Relaxed))
-        };
+        let age = |context: &&Arc<Established<K>>| context.last_use.load(Relaxed);
         let old = if own.is_some_and(|held| held.len() >= limits.per_principal) {
             own?.iter().min_by_key(age)
         } else if at_address >= limits.per_address {
@@ -221,6 +228,28 @@ mod tests {
         table.add("a", 5, 6);
         assert_eq!(own.map(|handle| table.has(handle)), [true, false, true, true]);
         assert!(table.has(other));
+    }
+
+    #[test]
+    fn new_logins_displace_stale_contexts_and_not_each_other() {
+        let table = Table::new();
+        let stale = [1, 2, 3, 4].map(|host| table.add("a", host, 0));
+        let new = [1, 2, 3].map(|host| table.add_unused("a", host, 5));
+        assert_eq!(new.map(|handle| table.has(handle)), [true; 3]);
+        assert_eq!(stale.map(|handle| table.has(handle)), [false, false, false, true]);
+    }
+
+    #[test]
+    fn a_sweep_keeps_count_of_what_it_leaves() {
+        let table = Table::new();
+        for host in [1, 2] {
+            table.add_unused("a", host, 0);
+            table.add("a", 1, 0);
+        }
+        table.0.find(&[], UNUSED_LIFETIME);
+        let holdings = table.0.holdings.lock();
+        assert_eq!((holdings.principals["a"].len(), holdings.total, table.len()), (2, 2, 2));
+        assert_eq!(holdings.addresses, [([192, 0, 2, 1].into(), 2)].into());
     }
 
     #[test]
