@@ -76,11 +76,6 @@ impl Options {
         self.most_proof() != Proof::default()
     }
 
-    /// Whether some flavour here takes more proof than the weakest of `other`.
-    pub fn demands_more_than(&self, other: &Self) -> bool {
-        self.most_proof().exceeds(other.least_proof())
-    }
-
     /// What its weakest flavour takes.
     pub(crate) fn least_proof(&self) -> Proof {
         self.proofs().min_by_key(|proof| proof.caller).unwrap_or_default()

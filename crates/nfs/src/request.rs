@@ -49,7 +49,7 @@ impl<'a> Request<'a> {
     }
 
     /// Looks a name up, and goes on into another export if one is mounted there, or if one is
-    /// there that asks for more proof.
+    /// there that offers Kerberos, or asks for TLS or grants.
     pub(crate) fn lookup(&self, dir: &File<'a>, name: Name) -> Result<File<'a>, Obstacle> {
         let node = dir.fs().lookup(&dir.cx, dir.at(name))?;
         let mut inner = dir.export.crossing(&node.position, &self.visitor)?;

@@ -135,7 +135,7 @@ fn way_around<'a>(table: &'a Table, export: &Admitted, visitor: &Visitor) -> Opt
         true => is_mount_point(export.path()),
         false => between.any(is_mount_point),
     };
-    let is_stopped = is_stopped || export.options().demands_more_than(outer.options());
+    let is_stopped = is_stopped || export.options().is_guarded();
     (!is_stopped && !outer.options().names_source && !export.options().names_source)
         .then_some(outer)
 }
