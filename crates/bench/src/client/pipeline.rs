@@ -77,7 +77,7 @@ struct Pipeline<'a, 'b, T> {
     task: &'a mut T,
     slots: Vec<Slot>,
     in_flight: usize,
-    /// Slots whose calls were put off, and when to send each again.
+    /// Slots whose calls were put off or held back, and when to send each.
     postponed: Vec<(Instant, usize)>,
     failure: Option<Error>,
 }
@@ -124,6 +124,10 @@ impl<T: Task> Pipeline<'_, '_, T> {
 
     fn send(&mut self, slot: usize) -> Outcome {
         let Client { protocol, link, server, traffic, .. } = &mut *self.client;
+        if !link.may_send() {
+            self.postponed.push((Instant::now(), slot));
+            return Ok(());
+        }
         traffic.calls += 1;
         self.in_flight += 1;
         protocol.send(link, slot, &self.slots[slot].call, server.sizes)
@@ -170,7 +174,7 @@ impl<T: Task> Pipeline<'_, '_, T> {
     fn resend_what_is_due(&mut self) -> Outcome {
         while let Some(&(due, slot)) = self.postponed.iter().min() {
             let left = due.saturating_duration_since(Instant::now());
-            if self.in_flight > 0 && !left.is_zero() {
+            if self.in_flight > 0 && !(left.is_zero() && self.client.link.may_send()) {
                 break;
             }
             sleep(left);

@@ -21,7 +21,7 @@ pub(super) enum Credentials {
 pub(super) struct Kerberos {
     context: Initiator,
     protection: Protection,
-    /// Each slot's latest call.
+    /// Each slot's unanswered call.
     sent: [Option<Sent>; MAX_DEPTH as usize],
     /// The latest reply, decrypted.
     scratch: Vec<u8>,
@@ -41,6 +41,11 @@ impl Credentials {
     pub(super) fn kerberos(context: Initiator, protection: Protection) -> Self {
         let (sent, scratch) = ([None; _], Vec::new());
         Self::Kerberos(Box::new(Kerberos { context, protection, sent, scratch }))
+    }
+
+    pub(super) fn allow_another_call(&self) -> bool {
+        let Self::Kerberos(kerberos) = self else { return true };
+        kerberos.sent.iter().flatten().all(|&sent| kerberos.context.may_overtake(sent))
     }
 
     /// Appends a call to `queue`, but for the data that is returned.

@@ -67,6 +67,11 @@ impl Link {
         self.awaited.iter().position(Option::is_some)
     }
 
+    /// False while a reply must come first.
+    pub(crate) fn may_send(&self) -> bool {
+        self.credentials.allow_another_call()
+    }
+
     /// Makes a call and waits for its results, with no other in flight.
     pub(crate) fn call(
         &mut self,

@@ -18,6 +18,7 @@ pub struct Initiator {
     keys: Context,
     handle: Vec<u8>,
     protection: Protection,
+    window: u32,
     calls: AtomicU64,
 }
 
@@ -60,7 +61,7 @@ impl Initiator {
         keys.verify(&window.to_be_bytes(), verifier)?;
         let calls = AtomicU64::new(0);
         (answered == xid)
-            .then_some(Self { keys, handle, protection, calls })
+            .then_some(Self { keys, handle, protection, window, calls })
             .ok_or(Error::Malformed)
     }
 
@@ -87,6 +88,12 @@ impl Initiator {
         let protected = body::protect(&self.keys, protection, sequence, body, out);
         protected.inspect_err(|_| out.truncate(start))?;
         Ok(Sent { xid, sequence })
+    }
+
+    /// Whether the next call would leave this one within the server's window. If it fell out before
+    /// the server had looked at it, it would be dropped in silence (RFC 2203, section 5.3.3.1).
+    pub fn may_overtake(&self, sent: Sent) -> bool {
+        self.calls.load(Relaxed) < u64::from(sent.sequence) + u64::from(self.window)
     }
 
     /// Returns the results. Under privacy they are in `scratch`.

@@ -9,9 +9,11 @@ use testkit::{Kdc, isolated};
 
 use super::proxy::Kind::V3;
 use super::proxy::Proxy;
-use super::proxy::Trick::Edit;
+use super::proxy::Trick::{Edit, Send};
 use super::{VERSIONS, WORKLOADS, assert_fails, reports, run, site_in_memory};
 use crate::site::{Host, Site, TABARD, Tree};
+
+const GETATTR: u32 = 1;
 
 const TLS: &str = "--xprtsec tls --tls-ca ca.pem";
 const MTLS: &str = "--xprtsec mtls --tls-ca ca.pem --tls-cert client.pem --tls-key client.key";
@@ -50,7 +52,7 @@ impl Secured {
         let (tree, mount_port) = (&self.site.tree, self.site.server.port());
         let fixed = format!(
             "bench {host}:$TOP/export --port {port} --mount-port {mount_port} --json --warmup 0 \
-             --file-size 1M --files 3 --depth 2 --operations 3 {args}"
+             --file-size 1M --files 3 --depth 2 {args}"
         );
         let mut command = Command::new(TABARD);
         command.args(tree.expand(&fixed).split_whitespace());
@@ -59,7 +61,8 @@ impl Secured {
     }
 
     fn run(&self, args: &str) -> Output {
-        self.command("server", self.site.server.port(), args).output().unwrap()
+        let args = format!("{args} --operations 3");
+        self.command("server", self.site.server.port(), &args).output().unwrap()
     }
 }
 
@@ -92,7 +95,6 @@ fn every_workload_runs_where_only_its_flavour_and_transport_are_admitted() {
 
 #[test]
 fn an_altered_reply_fails_the_check_of_its_flavour() {
-    const GETATTR: u32 = 1;
     isolated(|| {
         let secured = Secured::start();
         secured.site.reload("rw,sec=krb5:krb5i:krb5p");
@@ -101,9 +103,24 @@ fn an_altered_reply_fails_the_check_of_its_flavour() {
         let body = Edit(|reply| *reply.iter_mut().nth_back(35).unwrap() ^= 1);
         for (sec, trick) in [("krb5", verifier), ("krb5i", body), ("krb5p", body)] {
             let port = Proxy::start(secured.site.server.address(), V3(GETATTR), 1..2, trick);
-            let output = secured.command("server", port, &format!("getattr --sec {sec}")).output();
+            let output = secured
+                .command("server", port, &format!("getattr --operations 3 --sec {sec}"))
+                .output();
             assert_fails(&output.unwrap(), &["GETATTR: the reply fails Kerberos's check"]);
         }
+    });
+}
+
+/// Otherwise the second slot would keep the connection busy for the whole hour.
+#[test]
+fn no_call_pushes_an_unanswered_one_out_of_the_sequence_window() {
+    isolated(|| {
+        let secured = Secured::start();
+        secured.site.reload("rw,sec=krb5");
+        let port = Proxy::start(secured.site.server.address(), V3(GETATTR), 1..2, Send(&[]));
+        let args = "getattr --sec krb5 --duration 1h --timeout 1s";
+        let output = secured.command("server", port, args).output().unwrap();
+        assert_fails(&output, &["GETATTR: no reply within 1s"]);
     });
 }
 
