@@ -51,14 +51,18 @@ impl Sshd {
         for (name, text) in [("sshd_config", server), ("ssh_config", client)] {
             fs::write(keys.path().join(name), text).expect("writing the settings");
         }
-        let mut command = Command::new("/usr/sbin/sshd");
+        // A session's process outlives its parent. Its time is counted only if sshd, as process 1
+        // of a namespace, inherits it.
+        let mut command = Command::new("unshare");
+        command.args(["--pid", "--kill-child", "/usr/sbin/sshd"]);
         let server = Daemon::start(command.arg("-Def").arg(keys.path().join("sshd_config")));
         wait_for_port(PORT);
         Self { server, keys }
     }
 
     pub(crate) fn pid(&self) -> u32 {
-        self.server.pid()
+        let children = format!("/proc/{0}/task/{0}/children", self.server.pid());
+        fs::read_to_string(children).ok().and_then(|pid| pid.trim().parse().ok()).expect("sshd")
     }
 
     /// What scp calls a path on the server.

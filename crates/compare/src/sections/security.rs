@@ -67,7 +67,7 @@ pub(super) fn measure(run: &Run) -> String {
     }
     let (ganesha, sshd) = (Ganesha::start(theirs, Some(&realm.keytab)), Sshd::start());
 
-    let (mebibytes, count) = (run.scale(256, 16), run.scale(10_000, 200));
+    let (mebibytes, count) = (run.scale(128, 16), run.scale(10_000, 200));
     let kinds = [(Files::Large { mebibytes }, synced), (Files::Small { count }, unsynced)];
     let [large, small] = kinds.map(|(files, ours)| {
         let over_nfs = |target, protection| files.over_nfs(run, &realm, &disk, target, protection);

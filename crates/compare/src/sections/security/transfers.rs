@@ -86,13 +86,24 @@ impl Files {
         target: Target,
         protection: Protection,
     ) -> Turn {
-        let load = match self {
-            Self::Large { mebibytes } => format!("read1m read1m write1m --file-size {mebibytes}M"),
-            Self::Small { count } => format!("read5k read5k write5k --files {count}"),
+        let (version, load) = match self {
+            Self::Large { mebibytes } => {
+                ("4.1", format!("read1m read1m write1m --file-size {mebibytes}M"))
+            }
+            Self::Small { count } => ("3", format!("read5k read5k write5k --files {count}")),
         };
         let mut command = target.command(&run.generator, Kdc::HOST);
         command.args(load.split(' ')).args(["--operations", &self.units().to_string()]);
-        command.args(["--nfs-version", "4.1", "--depth", "8", "--warmup", "0", "--timeout", "30s"]);
+        command.args([
+            "--nfs-version",
+            version,
+            "--depth",
+            "8",
+            "--warmup",
+            "0",
+            "--timeout",
+            "30s",
+        ]);
         match protection {
             Protection::Tls => command.args(["--xprtsec", "tls", "--tls-ca"]).arg(&realm.authority),
             flavor => {
