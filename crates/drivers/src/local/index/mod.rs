@@ -137,10 +137,6 @@ impl Index {
         if unwritten.is_empty() {
             wake.try_send(()).ok(); // If the channel is full, the writer is due to wake anyway.
         }
-        // A file that came and went between two commits is not worth a row.
-        if matches!(hint, Hint::Deleted) && unwritten.remove(&key).is_some() {
-            return;
-        }
         if unwritten.len() < MAX_UNWRITTEN {
             unwritten.insert(key, hint);
         }
