@@ -13,6 +13,7 @@ mod tests;
 mod tree;
 
 use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -104,6 +105,10 @@ impl Fs for Memory {
     fn parent(&self, cx: &Cx, dir: &Node) -> Result<Node> {
         let tree = self.tree.read();
         self.node(&tree, tree.search(&cx.caller, self.number(dir)?)?.parent)
+    }
+
+    fn local_path(&self, _: &Node) -> Result<Option<PathBuf>> {
+        Ok(None)
     }
 
     fn access(&self, cx: &Cx, node: &Node) -> Result<Rights> {

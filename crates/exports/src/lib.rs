@@ -4,6 +4,7 @@ mod client;
 mod file;
 mod live;
 mod model;
+mod rate;
 mod security;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
@@ -11,8 +12,9 @@ pub use file::{
     Diagnostic, Diagnostics, Loaded, Location, Severity, for_directory, load, real_so_far, spelling,
 };
 pub use live::{
-    Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Place, PseudoDir, Refusal, Table,
-    Visitor, Walker,
+    Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Pass, Place, PseudoDir, Refusal,
+    Table, Visitor, Walker,
 };
 pub use model::{Entry, Export, Flavour, Fsid, Options, Source};
+pub use rate::{Rate, Rates};
 pub use security::{Security, Transports};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rules::{Cloak, IdMap, Unmapped};
 
-use crate::{Client, Location, Security, Transports, spelling};
+use crate::{Client, Location, Rates, Security, Transports, spelling};
 
 /// One exported path, with the entries of every line that names it.
 #[derive(Clone, Debug)]
@@ -53,6 +53,7 @@ pub struct Options {
     pub fsid: Fsid,
     pub secure_locks: bool,
     pub acl: bool,
+    pub rates: Rates,
 }
 
 /// The options that may vary with the way a caller authenticates.
@@ -161,6 +162,8 @@ impl fmt::Display for Options {
         for (_, name) in switches.iter().filter(|(on, _)| *on) {
             write!(f, ",{name}")?;
         }
+        self.rates.bandwidth.iter().try_for_each(|rate| write!(f, ",bandwidth={rate}"))?;
+        self.rates.operations.iter().try_for_each(|rate| write!(f, ",operations={rate}"))?;
         if let Some(number) = self.fsid.number {
             write!(f, ",fsid={number}")?;
         }

@@ -4,6 +4,7 @@
 //! that does not go through an open is `Locked` if an open denies it. Byte-range locks are
 //! advisory, and stop nothing here.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use locks::{Arbiter, Change};
@@ -100,6 +101,10 @@ impl Fs for Arbitrated {
 
     fn parent(&self, cx: &Cx, dir: &Node) -> Result<Node> {
         self.inner.parent(cx, dir)
+    }
+
+    fn local_path(&self, node: &Node) -> Result<Option<PathBuf>> {
+        self.inner.local_path(node)
     }
 
     fn access(&self, cx: &Cx, node: &Node) -> Result<Rights> {

@@ -5,6 +5,7 @@
 //! users would take that to mean that the owner's open file is gone.
 
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rules::Cloak;
@@ -78,6 +79,10 @@ impl Fs for Cloaked {
         let mut found = self.inner.parent(cx, dir);
         self.conceal(cx, &mut found, Error::Denied);
         found
+    }
+
+    fn local_path(&self, node: &Node) -> Result<Option<PathBuf>> {
+        self.inner.local_path(node)
     }
 
     fn access(&self, cx: &Cx, node: &Node) -> Result<Rights> {

@@ -1,13 +1,17 @@
-//! Policy stacked on a file system: range mapping, cloaking, read-only.
+//! Policy stacked on a file system: range mapping, cloaking, read-only, rates.
 //!
 //! Each layer spells out every method of [`vfs::Fs`], so that nothing passes one by default.
 
 mod arbitrated;
 mod cloaked;
+mod meter;
+mod paced;
 mod range_map;
 mod read_only;
 
 pub use arbitrated::Arbitrated;
 pub use cloaked::Cloaked;
+pub use meter::Meter;
+pub use paced::{Meters, Paced};
 pub use range_map::RangeMap;
 pub use read_only::ReadOnly;

@@ -5,6 +5,7 @@
 
 mod acl;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use identity::Accounts;
@@ -151,6 +152,10 @@ impl Fs for RangeMap {
 
     fn parent(&self, cx: &Cx, dir: &Node) -> Result<Node> {
         Ok(self.node_outward(self.enter_to_mount(cx, |cx| self.inner.parent(cx, dir))?))
+    }
+
+    fn local_path(&self, node: &Node) -> Result<Option<PathBuf>> {
+        self.inner.local_path(node)
     }
 
     fn access(&self, cx: &Cx, node: &Node) -> Result<Rights> {

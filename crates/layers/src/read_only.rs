@@ -1,5 +1,6 @@
 //! Refuses every change.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use vfs::{
@@ -33,6 +34,10 @@ impl Fs for ReadOnly {
 
     fn parent(&self, cx: &Cx, dir: &Node) -> Result<Node> {
         self.inner.parent(cx, dir)
+    }
+
+    fn local_path(&self, node: &Node) -> Result<Option<PathBuf>> {
+        self.inner.local_path(node)
     }
 
     /// Writes to a device, a FIFO or a socket happen on the client, and change nothing here.

@@ -1,5 +1,6 @@
 //! One holder's use of one file: a share reservation, and the locks taken through it.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -144,6 +145,27 @@ impl Open {
         parts
     }
 
+    /// Releases its reservation and its locks.
+    pub fn give_up_all(&self) {
+        self.set_share(&mut self.file.claims.lock(), Share::NONE);
+        self.give_up(0..=u64::MAX);
+    }
+
+    /// Releases the locks that `owner` has taken through this open.
+    pub fn give_up_locks(&self, owner: u64) {
+        self.give_up(owner..=owner);
+    }
+
+    fn give_up(&self, owners: RangeInclusive<u64>) {
+        let mut claims = self.file.claims.lock();
+        let from_first = claims.ranges.through(self.serial, (self.holder, *owners.start()));
+        let removed: Vec<Lock> = from_first.take_while(|it| owners.contains(&it.owner.1)).collect();
+        if !removed.is_empty() {
+            self.release(&mut claims, &Edit { removed, added: Vec::new() }, WHOLE_FILE);
+            File::wake_waiters(claims, WHOLE_FILE);
+        }
+    }
+
     fn set_share(&self, claims: &mut Claims, new: Share) {
         let old = std::mem::replace(&mut *self.share.lock(), new);
         claims.shares = claims.shares.without(old).with(new);
@@ -216,13 +238,7 @@ impl Open {
 
 impl Drop for Open {
     fn drop(&mut self) {
-        let mut claims = self.file.claims.lock();
-        self.set_share(&mut claims, Share::NONE);
-        let removed: Vec<Lock> = claims.ranges.through(self.serial, (self.holder, 0)).collect();
-        if !removed.is_empty() {
-            self.release(&mut claims, &Edit { removed, added: Vec::new() }, WHOLE_FILE);
-            File::wake_waiters(claims, WHOLE_FILE);
-        }
+        self.give_up_all();
     }
 }
 

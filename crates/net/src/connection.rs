@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use rustix::io::Errno;
@@ -100,6 +101,7 @@ pub(crate) struct Open {
     pub(crate) unread: bool,
     /// The client will send no more, though it may still be waiting for replies.
     pub(crate) ended: bool,
+    pub(crate) paused_until: Option<Instant>,
 }
 
 impl Open {
@@ -116,7 +118,12 @@ impl Open {
             stalled: Vec::new(),
             unread: false,
             ended: false,
+            paused_until: None,
         }
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.paused_until.is_some_and(|until| Instant::now() < until)
     }
 
     pub(crate) fn queue(&mut self, mut record: Reply, shared: &Shared) -> Result<(), Broken> {

@@ -15,6 +15,7 @@ mod input;
 mod limits;
 mod listener;
 mod output;
+mod pauses;
 mod pool;
 mod roster;
 mod schedule;

@@ -68,7 +68,7 @@ pub(crate) fn accept(shared: &Arc<Shared>, index: usize) {
             Err(error) => {
                 tracing::warn!("cannot accept connections for now: {error}");
                 let mut state = shared.state.lock();
-                state.paused.push(index);
+                state.resting_listeners.push(index);
                 return shared.rouse_watchdog(&mut state);
             }
         }
@@ -78,7 +78,7 @@ pub(crate) fn accept(shared: &Arc<Shared>, index: usize) {
 
 /// Lets the listeners that failed try again.
 pub(crate) fn resume(shared: &Shared, state: &mut MutexGuard<State>) {
-    while let Some(index) = state.paused.pop() {
+    while let Some(index) = state.resting_listeners.pop() {
         MutexGuard::unlocked(state, || {
             if let Some((listener, _)) = shared.listeners.read().get(index) {
                 arm(shared, listener, index);
@@ -128,7 +128,9 @@ fn admit(
     let interest =
         EventFlags::IN | EventFlags::OUT | EventFlags::RDHUP | EventFlags::PRI | EventFlags::ET;
     epoll::add(&shared.epoll, &socket, Source::Connection(token).into(), interest)?;
-    let open = Open::new(socket, Arc::clone(service));
+    let paused_until = state.pauses.of_address(peer.ip());
+    paused_until.inspect(|until| state.pauses.add(token, peer.ip(), *until));
+    let open = Open { paused_until, ..Open::new(socket, Arc::clone(service)) };
     state.schedule.open(Connection::new(token, (peer, local), Arc::clone(shared), open));
     Ok(())
 }

@@ -50,6 +50,7 @@ pub(crate) struct Parked {
     pub(crate) backlog: Backlog,
     /// There may be calls to run, with no further event to announce them.
     pub(crate) more: bool,
+    pub(crate) paused: bool,
     pub(crate) ran_calls: bool,
 }
 
@@ -72,6 +73,7 @@ struct Slot {
     input: usize,
     output: usize,
     handshaking: bool,
+    paused: bool,
     used: Stamp,
     /// When it was first seen to hold bytes, since it last made progress.
     stalled_since: Option<Instant>,
@@ -144,6 +146,7 @@ impl Schedule {
             input: 0,
             output: 0,
             handshaking: false,
+            paused: false,
             used: self.clock,
             stalled_since: None,
         };
@@ -196,7 +199,7 @@ impl Schedule {
         let stuck = parked.backlog.bytes > 0;
         entry.hold(parked.input + parked.stream, parked.backlog.bytes);
         let slot = &mut *entry.slot;
-        slot.handshaking = parked.handshaking;
+        (slot.handshaking, slot.paused) = (parked.handshaking, parked.paused);
         // One that has much of a long record is light: letting it finish frees the buffer.
         let wants_more_room = parked.input == READ_AHEAD;
         slot.weight = if stuck || wants_more_room { Weight::Heavy } else { Weight::Light };
@@ -259,10 +262,14 @@ impl Schedule {
         Some(self.slots.get(&token)?.0.connection.clone())
     }
 
-    /// The connections that have held bytes for too long, by no fault of a slow call.
+    /// The connections that have held bytes for too long, by no fault of a slow call or a pause.
     pub(crate) fn overdue(&mut self, now: Instant, limits: &Limits) -> Vec<Connection> {
         let mut overdue = Vec::new();
         for (slot, account) in self.slots.values_mut().filter(|(_, account)| account.held > 0) {
+            if slot.paused && slot.output == 0 {
+                slot.stalled_since = None;
+                continue;
+            }
             let address = self.addresses.get(&slot.connection.peer().ip());
             let crowded = self.total.is_crowded() || address.is_some_and(Account::is_crowded);
             let blameless = slot.phase == Phase::Waiting && account.held <= TRIFLING_HOLDING;

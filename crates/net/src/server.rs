@@ -16,6 +16,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use crate::connection::{Broken, Token};
 use crate::crew::Crew;
 use crate::limits::Limits;
+use crate::pauses::Pauses;
 use crate::pool::Pool;
 use crate::schedule::Schedule;
 use crate::service::Service;
@@ -65,7 +66,8 @@ pub(crate) struct State {
     pub(crate) last_token: Token,
     pub(crate) newest_peer: Option<IpAddr>,
     /// Listeners that failed to accept, and wait for the watchdog to arm them again.
-    pub(crate) paused: Vec<usize>,
+    pub(crate) resting_listeners: Vec<usize>,
+    pub(crate) pauses: Pauses,
     pub(crate) ticking: bool,
     /// All threads are to end.
     pub(crate) halted: bool,
@@ -134,7 +136,8 @@ impl Server {
             crew: Crew::default(),
             last_token: 0,
             newest_peer: None,
-            paused: Vec::new(),
+            resting_listeners: Vec::new(),
+            pauses: Pauses::default(),
             ticking: false,
             halted: false,
         };

@@ -100,6 +100,7 @@ impl<'a> Turn<'a> {
     fn may_go_on(&self, open: &Open, first: bool) -> bool {
         open.owner == Some(self.id)
             && !open.output.is_stuck()
+            && !open.is_paused()
             && !self.shared.stopping.load(Relaxed)
             && (first || self.shared.tick.load(Relaxed) == self.tick)
     }
@@ -190,12 +191,14 @@ pub(crate) fn hand_over(connection: &Connection, guard: &mut Option<Open>, turn:
 /// Ends a turn's ownership. Returns with the state locked.
 fn park<'a>(shared: &'a Shared, connection: &Connection, open: &mut Open) -> MutexGuard<'a, State> {
     open.owner = None;
+    let paused = open.is_paused();
     let parked = Parked {
         input: open.input.park(&shared.pool),
         stream: open.stream.held(),
         handshaking: open.stream.is_handshaking(),
         backlog: open.output.park(&shared.pool),
-        more: open.unread || open.input.may_have_record(),
+        more: !paused && (open.unread || open.input.may_have_record()),
+        paused,
         ran_calls: open.input.take_progress(),
     };
     let mut state = shared.state.lock();

@@ -1,4 +1,5 @@
-//! The thread that keeps time: it ends long turns, hands over stalled ones, and enforces deadlines.
+//! The thread that keeps time: it ends long turns, hands over stalled ones, ends pauses, and
+//! enforces deadlines.
 //! It ticks only while turns are being taken, and sleeps for good once nothing is held.
 
 use std::sync::Arc;
@@ -50,6 +51,7 @@ pub(crate) fn watch(shared: &Arc<Shared>) {
             tick(shared, state);
             state = shared.state.lock();
         }
+        state = end_pauses(shared, state, now);
         if now - swept >= sweep_period {
             swept = now;
             sweep(shared, &mut state, now);
@@ -58,12 +60,16 @@ pub(crate) fn watch(shared: &Arc<Shared>) {
 }
 
 fn doze(shared: &Shared, state: &mut MutexGuard<State>, sweep_period: Duration) {
-    if state.schedule.total().held > 0 || !state.paused.is_empty() {
+    if let Some(end) = state.pauses.next_end() {
+        shared.alarm.wait_until(state, end.min(Instant::now() + sweep_period));
+        return;
+    }
+    if state.schedule.total().held > 0 || !state.resting_listeners.is_empty() {
         shared.alarm.wait_for(state, sweep_period);
         return;
     }
     shared.alarm.wait_for(state, shared.limits.retire_after);
-    if !state.ticking && !state.halted {
+    if !state.ticking && !state.halted && state.pauses.next_end().is_none() {
         shared.pool.clear();
         shared.alarm.wait(state);
     }
@@ -83,6 +89,19 @@ fn tick(shared: &Arc<Shared>, state: MutexGuard<State>) {
             hand_over(&connection, &mut guard, id);
         }
     }
+}
+
+fn end_pauses<'a>(
+    shared: &'a Arc<Shared>,
+    mut state: MutexGuard<'a, State>,
+    now: Instant,
+) -> MutexGuard<'a, State> {
+    while let Some(token) = state.pauses.take_ended(now) {
+        state.schedule.signal(token, false);
+        shared.summon_if_ready(state);
+        state = shared.state.lock();
+    }
+    state
 }
 
 fn sweep(shared: &Shared, state: &mut MutexGuard<State>, now: Instant) {

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use exports::{Security, Table, Visitor};
 use identity::{Unavailable, User};
-use net::Transport;
+use net::{Connection, Transport};
 use rpc::{Auth, AuthSys, Call, Protection};
-use vfs::Caller;
+use vfs::{Caller, Pausable};
 
 /// What a call shows of its sender, and what the server makes of that.
 pub(crate) struct Credentials<'a> {
@@ -16,6 +16,7 @@ pub(crate) struct Credentials<'a> {
     transport: &'a Transport,
     will_block: &'a dyn Fn(),
     arrived: Option<Instant>,
+    connection: Option<&'a Connection>,
     /// For a principal. A failure is kept for the operations that need a user: leases need none.
     user: Result<Option<User>, Unavailable>,
 }
@@ -23,7 +24,7 @@ pub(crate) struct Credentials<'a> {
 impl<'a> Credentials<'a> {
     pub(crate) fn of(call: &'a Call<'a>, table: &Table) -> Self {
         let shown = Self::new(&call.auth, call.peer, transport_of(call), table, call.will_block);
-        Self { arrived: Some(call.arrived), ..shown }
+        Self { arrived: Some(call.arrived), connection: call.connection, ..shown }
     }
 
     pub(crate) fn new(
@@ -37,7 +38,7 @@ impl<'a> Credentials<'a> {
             Auth::Gss { principal, .. } => table.directory().user_of(principal, will_block),
             Auth::None | Auth::Sys(_) => Ok(None),
         };
-        Self { auth, peer, transport, will_block, arrived: None, user }
+        Self { auth, peer, transport, will_block, arrived: None, connection: None, user }
     }
 
     pub(crate) fn caller(&self) -> Caller<'_> {
@@ -48,7 +49,7 @@ impl<'a> Credentials<'a> {
         }
     }
 
-    pub(crate) fn visitor(&self, mounting: bool) -> Visitor<'a> {
+    pub(crate) fn visitor(&self, mounting: bool) -> Visitor<'_> {
         let security = match self.auth {
             Auth::None => Security::None,
             Auth::Sys(_) => Security::Sys,
@@ -58,7 +59,14 @@ impl<'a> Credentials<'a> {
         };
         let uid = self.user.is_ok().then(|| self.caller().uid);
         let Self { peer, transport, will_block, arrived, .. } = *self;
-        Visitor { peer, security, transport, uid, mounting, will_block, arrived }
+        let sender = self.connection.map(|_| self as &dyn Pausable);
+        Visitor { peer, security, transport, uid, mounting, will_block, arrived, sender }
+    }
+}
+
+impl Pausable for Credentials<'_> {
+    fn pause(&self, until: Instant) {
+        self.connection.inspect(|connection| connection.pause(until));
     }
 }
 

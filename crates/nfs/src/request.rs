@@ -44,7 +44,7 @@ impl<'a> Request<'a> {
         if !node.attrs.is_dir() {
             export.require_taken(&self.visitor)?;
         }
-        export.check_governs(&node.position, &self.visitor)?;
+        export.check_governs(&node, &self.visitor)?;
         Ok(File { export, cx, node })
     }
 
@@ -56,7 +56,10 @@ impl<'a> Request<'a> {
         if inner.is_none() && dir.export.may_hold_stricter(name) {
             inner = self.walker().stricter(&dir.export, dir.at(name), &node)?;
         }
-        let Some(export) = inner else { return Ok(dir.sibling(node)) };
+        let Some(export) = inner else {
+            dir.export.check_governs(&node, &self.visitor)?;
+            return Ok(dir.sibling(node));
+        };
         let cx = export.cx(&self.visitor, self.caller);
         Ok(File { export, cx, node: export.fs.root(&cx)? })
     }

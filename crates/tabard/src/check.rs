@@ -55,6 +55,8 @@ fn entry(Entry { client, options, location }: &Entry) -> Value {
             "manage_gids": options.manage_gids,
             "cloak_list": cloak.map(cloak_rule).collect::<Value>(),
             "no_client_cache": options.no_client_cache,
+            "bandwidth": options.rates.bandwidth.map(|rate| rate.0),
+            "operations": options.rates.operations.map(|rate| rate.0),
             "sync": options.sync,
             "crossmnt": options.crossmnt,
             "nohide": options.nohide,

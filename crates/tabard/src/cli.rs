@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
+use exports::Rate;
 
 use crate::bench::Bench;
 use crate::grant::GrantArgs;
@@ -112,6 +113,14 @@ pub(crate) struct Serve {
     /// theirs after a restart [default: 90]
     #[arg(long, value_name = "SECONDS")]
     pub lease: Option<Lease>,
+
+    /// Most bytes of files to read and write in a second, for all exports together, such as 100M
+    #[arg(long, value_name = "RATE")]
+    pub bandwidth: Option<Rate>,
+
+    /// Most operations in a second, for all exports together
+    #[arg(long, value_name = "N")]
+    pub operations: Option<Rate>,
 
     /// Neither register with rpcbind nor answer on port 111
     #[arg(long)]

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
+use exports::{Rate, Rates};
 use identity::DirectorySettings;
 use serde::Deserialize;
 
@@ -44,6 +45,9 @@ pub(crate) struct Settings {
     /// The `--config` file, unless it is a pipe, which cannot be read twice.
     #[serde(skip)]
     file: Option<PathBuf>,
+    /// From flags.
+    #[serde(skip)]
+    rates: Rates,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -54,6 +58,8 @@ pub(crate) struct Limits {
     pub buffered_bytes: Option<usize>,
     pub workers: Option<usize>,
     pub spliced_replies: Option<usize>,
+    pub bandwidth: Option<Rate>,
+    pub operations: Option<Rate>,
 }
 
 impl Default for Settings {
@@ -73,6 +79,7 @@ impl Default for Settings {
             identity: DirectorySettings::default(),
             state: None,
             file: None,
+            rates: Rates::default(),
         }
     }
 }
@@ -128,6 +135,7 @@ impl Settings {
             }
             settings.port = serve.port.unwrap_or(settings.port);
             settings.nfs_versions = serve.nfs_versions.clone().unwrap_or(settings.nfs_versions);
+            settings.rates = Rates { bandwidth: serve.bandwidth, operations: serve.operations };
             settings.udp |= serve.udp;
             settings.lease = serve.lease.unwrap_or(settings.lease);
             settings.rpcbind &= !serve.no_rpcbind;
@@ -153,10 +161,21 @@ impl Settings {
         Ok(base.ok_or_else(unknown)?.join("tabard"))
     }
 
-    /// The one table that a reload reads again.
-    pub(crate) fn reread_identity(&mut self) -> Result<(), Failure> {
+    /// For all exports together.
+    pub(crate) fn rates(&self) -> Rates {
+        Rates {
+            bandwidth: self.rates.bandwidth.or(self.limits.bandwidth),
+            operations: self.rates.operations.or(self.limits.operations),
+        }
+    }
+
+    /// The parts that a reload reads again.
+    pub(crate) fn reread(&mut self) -> Result<(), Failure> {
         if let Some(file) = &self.file {
-            self.identity = Self::read(file)?.identity;
+            let Self { identity, limits: Limits { bandwidth, operations, .. }, .. } =
+                Self::read(file)?;
+            (self.identity, self.limits.bandwidth, self.limits.operations) =
+                (identity, bandwidth, operations);
         }
         Ok(())
     }

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drivers::{Host, Local, LocalSettings, Memory};
-use exports::{Authorities, Export, Flavour, HandleKey, Options, Source, Table, Visitor};
+use exports::{Authorities, Export, Flavour, HandleKey, Options, Rate, Rates, Source, Table};
 use grants::Grants;
 use identity::{Accounts, Directory};
-use layers::{Arbitrated, Cloaked, RangeMap, ReadOnly};
+use layers::{Arbitrated, Cloaked, Meter, Meters, Paced, RangeMap, ReadOnly};
 use locks::Arbiter;
+use net::Transport;
 use vfs::Fs;
 
 const MEMORY_BYTES: u64 = 1 << 30;
@@ -26,16 +27,22 @@ pub(crate) struct Stacks {
     arbiter: Arc<Arbiter>,
     authorities: Authorities,
     volumes: HashMap<VolumeKey, Arc<dyn Fs>>,
+    /// For all exports together.
+    pub rates: Rates,
+    /// By export, or with no path for the server. Entries that state the same rates share them.
+    meters: HashMap<(Option<PathBuf>, Rates), Arc<Meters>>,
 }
 
 impl Stacks {
     pub(crate) fn new(host: Arc<Host>, arbiter: Arc<Arbiter>, authorities: Authorities) -> Self {
-        Self { host, arbiter, authorities, volumes: HashMap::new() }
+        let (volumes, rates, meters) = Default::default();
+        Self { host, arbiter, authorities, volumes, rates, meters }
     }
 
     /// Drivers of the previous table that this one does not use are let go.
     pub(crate) fn table(&mut self, exports: Vec<Export>, key: &HandleKey) -> Table {
         let mut previous = std::mem::take(&mut self.volumes);
+        self.meters.clear();
         self.host.fix_in_place(&paths_of(&exports));
         Table::new(exports, key, self.authorities.clone(), |path, options, flavour| {
             self.volumes.extend(previous.remove_entry(&volume_key(path, options)));
@@ -52,6 +59,8 @@ impl Stacks {
         if let Some(cloak) = &options.cloak {
             fs = Arc::new(Cloaked::new(fs, Arc::clone(cloak)));
         }
+        fs = self.paced(fs, Some(path), options.rates);
+        fs = self.paced(fs, None, self.rates);
         let needs_grant = options.needs_grant(flavour);
         // A principal's groups come with its user.
         let manages_groups = needs_grant || (options.manage_gids && !flavour.ids.logins);
@@ -59,6 +68,17 @@ impl Stacks {
             manages_groups.then(|| self.authorities.directory.clone() as Arc<dyn Accounts>);
         let map = RangeMap::new(fs, flavour.ids.clone(), groups);
         if needs_grant { map.trusting_no_group() } else { map }
+    }
+
+    fn paced(&mut self, fs: Arc<dyn Fs>, path: Option<&Path>, rates: Rates) -> Arc<dyn Fs> {
+        if rates == Rates::default() {
+            return fs;
+        }
+        let meter = |rate: Option<Rate>| rate.map(|rate| Meter::new(rate.0));
+        let meters = self.meters.entry((path.map(Path::to_owned), rates)).or_insert_with(|| {
+            Arc::new(Meters { bytes: meter(rates.bandwidth), operations: meter(rates.operations) })
+        });
+        Arc::new(Paced::new(fs, Arc::clone(meters)))
     }
 
     /// The bare driver.
@@ -76,8 +96,8 @@ impl Stacks {
 }
 
 pub(crate) fn authorities(directory: Arc<Directory>, grants: Arc<Grants>) -> Authorities {
-    let admits = move |visitor: &Visitor, uid| {
-        grants.admits(visitor.peer.ip(), visitor.certified_names(), uid)
+    let admits = move |address, transport: &Transport, uid| {
+        grants.admits(address, transport.certified_names(), uid)
     };
     Authorities { directory, grants: Arc::new(admits) }
 }

@@ -43,6 +43,14 @@ pub struct Cx<'a> {
     /// A moment just past, by which the request had arrived. What a driver has seen since then is
     /// as good as new, unless it has changed something itself.
     pub arrived: Option<Instant>,
+    /// Without it, a caller is slowed by making its call wait.
+    pub sender: Option<&'a dyn Pausable>,
+}
+
+/// A source of requests that can be held back without holding a thread.
+pub trait Pausable {
+    /// No further request is started before `until`.
+    fn pause(&self, until: Instant);
 }
 
 impl<'a> Cx<'a> {
@@ -56,6 +64,7 @@ impl<'a> Cx<'a> {
             through_open: false,
             will_block: &|| (),
             arrived: None,
+            sender: None,
         }
     }
 }

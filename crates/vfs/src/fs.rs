@@ -1,6 +1,7 @@
 //! The trait, and the types of its calls.
 
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 
 use crate::{
     Acl, AclKind, Attrs, Content, Copying, Cx, Delta, Device, Kind, Name, Node, NodeId, Opened,
@@ -26,6 +27,10 @@ pub trait Fs: Send + Sync {
 
     /// The root is its own parent. Takes search permission on `dir`.
     fn parent(&self, cx: &Cx, dir: &Node) -> Result<Node>;
+
+    /// Where the node is, or last was, below the root of a directory of the server's. `None` for
+    /// other storage. For the server's own decisions: it takes no permission, and is not for clients.
+    fn local_path(&self, node: &Node) -> Result<Option<PathBuf>>;
 
     /// What permissions grant the caller, without the allowances of `read` and `write`.
     fn access(&self, cx: &Cx, node: &Node) -> Result<Rights>;

@@ -62,3 +62,7 @@ pub(super) fn with_location<T>(
         Err(errno) => Err(errno.into()),
     }
 }
+
+pub(super) fn last_location(file: impl AsFd) -> Result<Vec<u8>> {
+    Ok(rustix::fs::readlinkat(folder()?, DecInt::from_fd(file), Vec::new())?.into_bytes())
+}

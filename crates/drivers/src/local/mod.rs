@@ -149,6 +149,11 @@ impl Fs for Local {
         Ok(tree.node(tree.parent(cx, pinned)?))
     }
 
+    fn local_path(&self, node: &Node) -> Result<Option<PathBuf>> {
+        let (tree, pinned) = self.holder(node)?;
+        tree.last_path(&pinned.fd)
+    }
+
     fn access(&self, cx: &Cx, node: &Node) -> Result<Rights> {
         match self.holder(node)?.1 {
             pinned if !pinned.region.sealed => acting::rights(&cx.caller, node, pinned),

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::hash::BuildHasher;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -146,6 +146,12 @@ impl Tree {
         descriptor::with_location(file, |path| {
             Some(Path::new(OsStr::from_bytes(self.below_root(path?)?)).into())
         })
+    }
+
+    /// Like `path_to`, but also for a name that is gone, which the kernel marks as ` (deleted)`.
+    pub(super) fn last_path(&self, file: &OwnedFd) -> Result<Option<PathBuf>> {
+        let path = descriptor::last_location(file)?;
+        Ok(self.below_root(&path).map(|below| OsStr::from_bytes(below).into()))
     }
 
     pub(super) fn remember(&self, (dir, name): Entry, id: &NodeId, handle: Option<&KernelHandle>) {

@@ -12,7 +12,7 @@ use super::rule_sets::{Map, RuleSet, RuleSets};
 use super::scanner::Word;
 use super::vocabulary::{self, Known, Meaning, Switch};
 use super::{rule_syntax, values};
-use crate::{Flavour, Fsid, Options, Source, Transports};
+use crate::{Flavour, Fsid, Options, Rates, Source, Transports};
 
 /// What all entries of one load share.
 pub(super) struct Context {
@@ -37,6 +37,7 @@ pub(super) struct Draft {
     mapped_at: Option<Span>,
     cloak: RuleSet,
     fsid: Fsid,
+    rates: Rates,
     pub(super) source: Option<(Source, Span)>,
     /// With no path, it is the source that must be a mount point.
     pub(super) mountpoint: Option<(Option<PathBuf>, Span)>,
@@ -132,6 +133,10 @@ impl Draft {
                 let rules = rule_syntax::cloak_rules(setting.words("uid +000 1000 -1")?, report);
                 self.cloak = rule_sets.add_to_cloak(self.cloak, rules);
             }
+            Meaning::Bandwidth => self.rates.bandwidth = Some(values::rate(setting.word("100M")?)?),
+            Meaning::Operations => {
+                self.rates.operations = Some(values::rate(setting.word("5000")?)?);
+            }
             Meaning::Unsupported => {
                 let message = format!("`{name}` is not supported in this version");
                 return Err(Fault::new(span, message, "remove the option, or the whole entry"));
@@ -201,6 +206,7 @@ impl Draft {
             fsid: self.fsid,
             secure_locks: !is_on(Switch::InsecureLocks),
             acl: !is_on(Switch::NoAcl),
+            rates: self.rates,
         })
     }
 

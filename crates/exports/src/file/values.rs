@@ -7,7 +7,7 @@ use rules::MAX_ID;
 use super::report::{Fault, Report};
 use super::scanner::Word;
 use super::text::suggest;
-use crate::{Fsid, Source};
+use crate::{Fsid, Rate, Source};
 
 /// What the kernel accepts.
 const MAX_PATH: usize = 4095;
@@ -32,6 +32,10 @@ pub(super) fn anonymous_id(word: &Word) -> Result<u32, Fault> {
     let id = word.parse::<u32>().or_else(|| word.parse::<i32>().map(i32::cast_unsigned));
     let help = "write a decimal number, such as 65534; `id NAME` shows those of a user";
     id.filter(|&id| id <= MAX_ID).ok_or_else(|| word.is_not("an id", help))
+}
+
+pub(super) fn rate(word: &Word) -> Result<Rate, Fault> {
+    String::from_utf8_lossy(&word.bytes).parse().map_err(|help: &str| word.is_not("a rate", help))
 }
 
 pub(super) fn fsid(word: &Word, so_far: Fsid) -> Result<Fsid, Fault> {

@@ -40,6 +40,8 @@ pub(super) enum Meaning {
     MapStatic,
     Unmapped,
     CloakList,
+    Bandwidth,
+    Operations,
     /// Its feature is not in this version.
     Unsupported,
 }
@@ -123,7 +125,8 @@ const ADDED: &[(&str, Meaning)] = &[
     ("dircache", Meaning::Unsupported),
     ("audit", Meaning::Unsupported),
     ("encrypt", Meaning::Unsupported),
-    ("bandwidth", Meaning::Unsupported),
+    ("bandwidth", Meaning::Bandwidth),
+    ("operations", Meaning::Operations),
     ("layer", Meaning::Unsupported),
     ("mirror", Meaning::Unsupported),
 ];

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::time::Instant;
 
 use net::Transport;
-use vfs::{Caller, Cx, Error, Fs, Name, Node, NodeId, Position};
+use vfs::{Caller, Cx, Error, Fs, Name, Node, NodeId, Pausable, Position};
 
 use super::table::{Share, Table};
-use super::{Handle, Refusal};
+use super::{Handle, Obstacle, Refusal};
 use crate::{Entry, Flavour, Options, Security};
 
 /// What a call says of its sender, as far as exports care.
@@ -24,6 +24,8 @@ pub struct Visitor<'a> {
     pub will_block: &'a dyn Fn(),
     /// See [`Cx::arrived`].
     pub arrived: Option<Instant>,
+    /// See [`Cx::sender`].
+    pub sender: Option<&'a dyn Pausable>,
 }
 
 impl<'a> Visitor<'a> {
@@ -34,11 +36,7 @@ impl<'a> Visitor<'a> {
 
     /// The names in its machine's certificate, if it has shown one.
     pub fn certified_names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        let certified = match self.transport {
-            Transport::Mutual(certified) => Some(certified),
-            Transport::Plain | Transport::Tls => None,
-        };
-        certified.into_iter().flat_map(|certified| certified.names())
+        self.transport.certified_names()
     }
 }
 
@@ -81,6 +79,7 @@ impl<'a> Admitted<'a> {
             through_open: false,
             will_block: visitor.will_block,
             arrived: visitor.arrived,
+            sender: visitor.sender,
         }
     }
 
@@ -183,9 +182,15 @@ impl<'a> Admitted<'a> {
         }
     }
 
+    /// Refuses a node that another export has the say over.
+    pub fn check_governs(&self, node: &Node, visitor: &Visitor) -> Result<(), Obstacle> {
+        self.check_submounts(&node.position, visitor)?;
+        self.check_fences(node, visitor)
+    }
+
     /// Refuses a node on a submount that has its own entry for this client. A look-up would have
     /// entered that, so the handle is older than the entry or was made for another client.
-    pub fn check_governs(&self, position: &Position, visitor: &Visitor) -> Result<(), Refusal> {
+    fn check_submounts(&self, position: &Position, visitor: &Visitor) -> Result<(), Refusal> {
         let (Position::MountPoint(mount) | Position::InsideMount(mount)) = position else {
             return Ok(());
         };

@@ -37,7 +37,8 @@ impl Table {
             return Ok(export);
         }
         let uid = visitor.uid.ok_or(Refusal::NameLookupFailed)?;
-        let lacks_grant = options.needs_grant(flavour) && !(self.authorities.grants)(visitor, uid);
+        let lacks_grant = options.needs_grant(flavour)
+            && !(self.authorities.grants)(visitor.peer.ip(), visitor.transport, uid);
         if lacks_grant && uid != 0 {
             return Err(self.refuse_entry(Refusal::NoGrant(uid), path, entry, visitor));
         }

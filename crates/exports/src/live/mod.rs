@@ -2,9 +2,11 @@
 
 mod admitted;
 mod entrance;
+mod fences;
 mod handle;
 mod junctions;
 mod mount_path;
+mod pass;
 mod pseudo;
 mod refusal;
 mod table;
@@ -17,6 +19,7 @@ use arc_swap::ArcSwap;
 
 pub use admitted::{Admitted, Visitor};
 pub use handle::{Handle, HandleKey};
+pub use pass::Pass;
 pub use pseudo::PseudoDir;
 pub use refusal::{Obstacle, Refusal};
 pub use table::{Authorities, Table};

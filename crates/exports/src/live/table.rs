@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use identity::{Directory, Hosts};
+use net::Transport;
 use vfs::{Fs, NodeId};
 
+use super::fences::Fences;
 use super::handle::{Signer, Tag, Unverified};
 use super::junctions::Junctions;
 use super::refusal::RefusalLog;
@@ -18,6 +20,7 @@ use crate::{Entry, Export, Flavour, Matcher, Options};
 pub struct Table {
     pub(super) shares: Vec<Share>,
     pub(super) junctions: Junctions,
+    pub(super) fences: Fences,
     by_path: HashMap<PathBuf, usize>,
     /// Tags are short, so two exports may share one. The MAC then tells them apart.
     by_tag: HashMap<Tag, Vec<usize>>,
@@ -34,8 +37,8 @@ pub struct Authorities {
     pub grants: Arc<IsGranted>,
 }
 
-/// Whether a grant lets the visitor's machine act as a uid just now.
-type IsGranted = dyn Fn(&Visitor, u32) -> bool + Send + Sync;
+/// Whether a grant lets the machine at the end of a connection act as a uid just now.
+pub(super) type IsGranted = dyn Fn(IpAddr, &Transport, u32) -> bool + Send + Sync;
 
 pub(super) struct Share {
     pub export: Export,
@@ -81,6 +84,7 @@ impl Table {
         let mut table = Self {
             has_kerberos: flavours.any(|flavour| flavour.security.is_kerberos()),
             junctions: Junctions::new(&shares, key),
+            fences: Fences::new(&shares),
             shares,
             by_path: HashMap::default(),
             by_tag: HashMap::default(),

@@ -59,7 +59,7 @@ impl<'a> Walker<'a> {
             Place::Real(export, dir) => {
                 let parent = export.fs.parent(&self.cx(export), dir)?;
                 if dir.position != Position::Root {
-                    export.check_governs(&parent.position, &self.visitor)?;
+                    export.check_governs(&parent, &self.visitor)?;
                     return Ok(Place::Real(*export, parent));
                 }
                 export.share.junction
@@ -150,7 +150,7 @@ impl<'a> Walker<'a> {
         if !node.attrs.is_dir() && export.lets_only_mount(&self.caller) {
             return Err(Error::Denied.into());
         }
-        export.check_governs(&node.position, &self.visitor)?;
+        export.check_governs(&node, &self.visitor)?;
         Ok(Place::Real(export, node))
     }
 

@@ -8,6 +8,17 @@ pub enum Transport {
     Mutual(Certified),
 }
 
+impl Transport {
+    /// The names in the client's certificate, if it has shown one.
+    pub fn certified_names(&self) -> impl Iterator<Item = &str> {
+        let certified = match self {
+            Self::Mutual(certified) => Some(certified),
+            Self::Plain | Self::Tls => None,
+        };
+        certified.into_iter().flat_map(Certified::names)
+    }
+}
+
 /// The names in a client's certificate, for which a trusted authority vouches.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub struct Certified {

@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::net::Shutdown;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use net::Limits;
 
-use crate::rig::{LAST, Rig, fragment, timeless};
+use crate::rig::{LAST, NEVER, Rig, fragment, timeless};
 
 fn calls_go_on_around(slow: &[u8], limits: Limits) {
     let rig = Rig::new(limits);
@@ -113,4 +113,21 @@ fn a_connection_that_never_pauses_does_not_starve_others() {
         (0..3).for_each(|_| other.echo(b"my turn"));
         busy.shutdown(Shutdown::Both).unwrap();
     });
+}
+
+#[test]
+fn a_paused_connection_gets_its_replies_holds_no_worker_and_goes_on_by_itself() {
+    let rig = Rig::new(Limits { workers: 1, ..timeless() });
+    let (mut paused, mut resuming) = (rig.client(1), rig.client(2));
+    for (client, pause) in [(&mut paused, NEVER), (&mut resuming, Duration::from_millis(50))] {
+        client.send(&[b"block", b"next"]);
+        rig.held().connection.pause(Instant::now() + pause);
+        assert_eq!(client.receive(), b"block");
+    }
+    assert_eq!(resuming.receive(), b"next");
+    let mut namesake = rig.client(1);
+    namesake.send(&[b"way out"]);
+    rig.settle();
+    paused.assert_unanswered();
+    namesake.assert_unanswered();
 }

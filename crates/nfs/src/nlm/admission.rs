@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use exports::{Obstacle, Table, Visitor};
+use exports::{Obstacle, Pass, Table, Visitor};
 use net::{Certified, Transport};
 use rpc::{Auth, Call};
 use rules::IdMap;
@@ -28,7 +28,8 @@ pub(super) struct Application<'a> {
     pub will_block: &'a dyn Fn(),
 }
 
-type Admission = Result<Box<dyn Opened>, Obstacle>;
+/// The file, and the job grant on which the caller has it, if any.
+pub(super) type Admission = Result<(Box<dyn Opened>, Option<Pass>), Obstacle>;
 
 impl Applicant {
     pub(super) fn of(call: &Call) -> Self {
@@ -96,7 +97,7 @@ impl Applicant {
         if matches!(opened, Err(Error::ReadOnly)) {
             file.export.note_read_only(&request.visitor);
         }
-        Ok(opened?)
+        Ok((opened?, file.export.pass(&request.visitor)))
     }
 }
 

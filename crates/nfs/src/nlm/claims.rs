@@ -4,13 +4,13 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Instant;
 
-use exports::Obstacle;
+use exports::{Obstacle, Pass};
 use locks::{LockError, Open, OpenError, Protocol};
 use rpc::{Call, Fault};
 use vfs::{Error, LockMode, Opened, Rights};
 
 use super::Nlm;
-use super::admission::{Applicant, Application, access_for};
+use super::admission::{Admission, Applicant, Application, access_for};
 use super::grants::Wish;
 use super::machines::{HostId, Machine, Sender};
 use super::wire::{Claim, Holding, Lock, LockArgs, ShareArgs, Status};
@@ -27,7 +27,7 @@ impl Nlm {
     ) -> Outcome<Option<Holding>> {
         // Any open file can be tested, whatever it is open for.
         let admit = |access| self.admit(call, &lock.claim, access, false);
-        let opened = match admit(Rights::READ) {
+        let (opened, _) = match admit(Rights::READ) {
             Err(Obstacle::Failed(Error::Denied)) => admit(Rights::WRITE).or(Err(Status::Failed))?,
             admitted => admitted?,
         };
@@ -58,12 +58,13 @@ impl Nlm {
         if reclaim && self.with_machine(host.sender(), is_held).is_some() {
             return Ok(Ok(()));
         }
-        self.claim(call, claim, access_for(mode), reclaim, state, |machine, opened| {
+        self.claim(call, claim, access_for(mode), reclaim, state, |machine, opened, pass| {
             let open = self.hold(machine, host, &claim.handle, opened)?;
             let outcome = match open.lock(wish.owner, wish.lock.range(), mode) {
                 Ok(()) => {
                     machine.settle_offers(&open, wish.owner, wish.lock.range());
                     machine.withdraw(&open, &wish);
+                    machine.rest_on(pass, &wish);
                     Ok(())
                 }
                 Err(LockError::Conflict(_) | LockError::Recalling) if block && !reclaim => {
@@ -104,7 +105,7 @@ impl Nlm {
             })
         };
         let is_held = |machine: &mut Machine| {
-            let open = machine.hosts.get(&id)?.shares.get(&key)?;
+            let (open, _) = machine.hosts.get(&id)?.shares.get(&key)?;
             open.reserves(*access, *deny).then_some(())
         };
         if *reclaim && self.with_machine(id.sender(), is_held).is_some() {
@@ -112,8 +113,8 @@ impl Nlm {
         }
         // Or a caller with no right to the file could keep others from it.
         let needed = if access.is_empty() { Rights::READ } else { *access };
-        self.claim(call, claim, needed, *reclaim, 0, |machine, opened| {
-            if let Some(open) = machine.hosts.get(&id).and_then(|host| host.shares.get(&key)) {
+        self.claim(call, claim, needed, *reclaim, 0, |machine, opened, pass| {
+            if let Some((open, _)) = machine.hosts.get(&id).and_then(|host| host.shares.get(&key)) {
                 return reserve(open);
             }
             machine.require_room_for_open()?;
@@ -121,7 +122,7 @@ impl Nlm {
             let tally = host.tally.of_file(&claim.handle);
             let open = self.arbiter.open_advisory(opened, machine.holder, tally);
             reserve(&open)?;
-            host.shares.insert(key, open);
+            host.shares.insert(key, (open, pass));
             Ok(())
         })
     }
@@ -142,14 +143,14 @@ impl Nlm {
         access: Rights,
         reclaim: bool,
         state: u32,
-        grant: impl FnOnce(&mut Machine, Box<dyn Opened>) -> Outcome,
+        grant: impl FnOnce(&mut Machine, Box<dyn Opened>, Option<Pass>) -> Outcome,
     ) -> Result<Outcome, Fault> {
         let admitted = self.admit(call, claim, access, reclaim).map_err(Status::from);
         // A client gives up a reclaim on any status, but repeats a call that has no reply.
         if reclaim && matches!(admitted, Err(Status::GracePeriod)) {
             return Err(Fault::NoReply);
         }
-        Ok(admitted.and_then(|opened| {
+        Ok(admitted.and_then(|(opened, pass)| {
             let (id, now) = (HostId::of(call, &claim.host_name), Instant::now());
             let machine = self.machines.find_or_add(id.sender(), now)?;
             let machine = &mut *machine.lock();
@@ -162,7 +163,7 @@ impl Nlm {
                 return Err(Status::GracePeriod);
             }
             self.enrol(call, machine, &id, state, now)?;
-            let outcome = grant(machine, opened);
+            let outcome = grant(machine, opened, pass);
             self.note_change(machine, &id).and(outcome)
         }))
     }
@@ -228,13 +229,7 @@ impl Nlm {
         outcome
     }
 
-    fn admit(
-        &self,
-        call: &Call,
-        claim: &Claim,
-        access: Rights,
-        reclaim: bool,
-    ) -> Result<Box<dyn Opened>, Obstacle> {
+    fn admit(&self, call: &Call, claim: &Claim, access: Rights, reclaim: bool) -> Admission {
         let record = || HostId::of(call, &claim.host_name).record();
         let is_awaited =
             reclaim && self.recovery.may_reclaim(Protocol::Nlm, &record(), Instant::now());

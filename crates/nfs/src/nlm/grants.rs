@@ -143,13 +143,12 @@ impl Nlm {
 
         // The lock is taken only for a client that is there, and that may still have it.
         let (handle, access) = (&wish.lock.claim.handle, access_for(wish.mode));
-        let is_eligible = links.reach(target, wish.by_message)
-            && wish
-                .applicant
-                .admit(self, Application { handle, access, is_awaited: false, will_block: &|| () })
-                .is_ok();
+        let asked = Application { handle, access, is_awaited: false, will_block: &|| () };
+        let is_there = links.reach(target, wish.by_message);
+        let admitted = is_there.then(|| wish.applicant.admit(self, asked).ok()).flatten();
         self.with_machine(sender, |machine| {
-            machine.prepare_offer(cookie, is_eligible)?;
+            machine.prepare_offer(cookie, admitted.is_some())?;
+            machine.rest_on(admitted?.1, &wish);
             self.note_change(machine, &wish.host).ok()
         })?;
 

@@ -7,6 +7,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
+use exports::Pass;
 use foldhash::HashMap;
 use locks::{Holder, Open, Tally};
 use parking_lot::Mutex;
@@ -14,7 +15,7 @@ use rpc::Call;
 use rpc::client::WayBack;
 use rpc::xdr::{Decoder, Encoder};
 
-use super::grants::Blocked;
+use super::grants::{Blocked, Wish};
 use super::monitor::Rumour;
 use super::upkeep::Presence;
 use super::wire::{MAX_LEN, Status, is_wide};
@@ -130,6 +131,9 @@ pub(super) struct Machine {
     pub presence: Presence,
 }
 
+/// With the job grant that it rests on, if any.
+type Reservation = (Open, Option<Pass>);
+
 pub(super) struct Host {
     /// The highest that its status monitor has given, or zero.
     pub state: u32,
@@ -137,7 +141,9 @@ pub(super) struct Host {
     /// request holds a further reference.
     pub files: HashMap<Vec<u8>, Arc<Open>>,
     /// By handle and owner.
-    pub shares: HashMap<(Vec<u8>, Vec<u8>), Open>,
+    pub shares: HashMap<(Vec<u8>, Vec<u8>), Reservation>,
+    /// The job grants that locks rest on, by handle and owner.
+    passes: HashMap<(Vec<u8>, u64), Pass>,
     /// Of `files` and `shares`.
     pub tally: Tally,
     pub last_claim: Instant,
@@ -157,8 +163,8 @@ impl Machine {
             return Err(Status::NoLocks);
         }
         Ok(self.hosts.entry(id.clone()).or_insert_with(|| {
-            let (files, shares, tally) = Default::default();
-            Host { state: 0, files, shares, tally, last_claim: now, notice_due: None, rumour: None }
+            let (files, shares, passes, tally, notice_due, rumour) = Default::default();
+            Host { state: 0, files, shares, passes, tally, last_claim: now, notice_due, rumour }
         }))
     }
 
@@ -173,11 +179,35 @@ impl Machine {
 
     /// Lets go of a file that has neither locks nor waiting requests.
     pub(super) fn tidy(&mut self, id: &HostId, handle: &[u8]) {
-        let is_unused = |open: &Arc<Open>| Arc::strong_count(open) == 1 && !open.holds_any_locks();
         if let Some(host) = self.hosts.get_mut(id)
             && host.files.get(handle).is_some_and(is_unused)
         {
             host.files.remove(handle);
+        }
+    }
+
+    /// For a wish that has just been granted.
+    pub(super) fn rest_on(&mut self, pass: Option<Pass>, wish: &Wish) {
+        if let Some((host, pass)) = self.hosts.get_mut(&wish.host).zip(pass) {
+            host.passes.insert((wish.lock.claim.handle.clone(), wish.owner), pass);
+        }
+    }
+
+    /// NLM has no way to tell the client.
+    pub(super) fn release_ungranted(&mut self) {
+        for Host { files, shares, passes, .. } in self.hosts.values_mut() {
+            shares.retain(|_, (_, pass)| !pass.as_ref().is_some_and(Pass::has_ended));
+            passes.retain(|(handle, owner), pass| {
+                let Some(open) = files.get(handle) else { return false };
+                if pass.has_ended() {
+                    open.give_up_locks(*owner);
+                }
+                let is_held = open.holds_locks(*owner);
+                if is_unused(open) {
+                    files.remove(handle);
+                }
+                is_held
+            });
         }
     }
 
@@ -186,6 +216,10 @@ impl Machine {
         self.blocked.retain(|_, blocked| blocked.wish.host != *id);
         self.hosts.remove(id);
     }
+}
+
+fn is_unused(open: &Arc<Open>) -> bool {
+    Arc::strong_count(open) == 1 && !open.holds_any_locks()
 }
 
 impl Host {

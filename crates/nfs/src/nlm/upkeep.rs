@@ -61,6 +61,7 @@ impl Nlm {
         self.recovery.in_grace(now);
         for machine in self.machines.all() {
             let machine = &mut *machine.lock();
+            machine.release_ungranted();
             self.follow_up_offers(machine, now);
             self.forget_idle(machine, now, IDLE_TIME);
             for (id, host) in &machine.hosts {

@@ -84,6 +84,7 @@ pub(super) enum Status {
     NotOnlyOp = 10081,
     WrongCred = 10082,
     WrongType = 10083,
+    AdminRevoked = 10047,
     DelegRevoked = 10087,
     UnionNotSupp = 10090,
     NoXattr = 10095,

@@ -38,7 +38,7 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
         Host::new(&HostSettings { descriptors: DESCRIPTORS, state_folder, index_file: None });
     let directory = crate::users::directory(settings, &loaded.exports)?;
     // Grants are looked at below, and only if the entry has them.
-    let authorities = Authorities { directory, grants: Arc::new(|_, _| true) };
+    let authorities = Authorities { directory, grants: Arc::new(|_, _, _| true) };
     let host = host.context("cannot read local files")?;
     let mut stacks = Stacks::new(host, Arbiter::new(), authorities);
     // No handle is made, so any key will do.
@@ -60,6 +60,7 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
         mounting: true,
         will_block: &|| (),
         arrived: None,
+        sender: None,
     };
     let written = std::path::absolute(&args.path).context("bad path")?;
     let mut covering = None;

@@ -65,6 +65,7 @@ impl Running {
         let directory = users::directory(settings, &loaded.exports)?;
         let authorities = stacks::authorities(directory, Arc::clone(&grants));
         let mut stacks = Stacks::new(Arc::clone(&host), Arc::clone(&arbiter), authorities);
+        stacks.rates = settings.rates();
         let exports = Arc::new(Live::new(stacks.table(loaded.exports, &state.handle_key)));
         let programs = Programs::new(&exports, &arbiter, &gss, &state, settings)?;
         let dispatcher = &programs.dispatcher;
@@ -111,7 +112,7 @@ impl Running {
             fitness::check_identities(&loaded.exports)?;
             fitness::check_sources(&loaded.exports, &self.host)?;
             self.settings.tls.check_exports(&loaded.exports)?;
-            self.settings.reread_identity()?;
+            self.settings.reread()?;
             let directory = users::directory(&self.settings, &loaded.exports)?;
             self.tls.as_deref().map_or(Ok(()), tls::reload)?;
             Ok((open_kerberos(&self.gss, &self.settings, &self.state, &loaded)?, directory, loaded))
@@ -120,6 +121,7 @@ impl Running {
             Ok((of_kerberos, directory, loaded)) => {
                 self.exports.current().directory().replace_with(&directory);
                 let warnings = log_warnings(&loaded).into_iter().chain(of_kerberos).collect();
+                self.stacks.rates = self.settings.rates();
                 self.exports.replace(self.stacks.table(loaded.exports, &self.state.handle_key));
                 let exports = self.exports.current().exports().count();
                 let reply = Reply::Reloaded { exports, warnings };

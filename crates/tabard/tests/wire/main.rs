@@ -25,6 +25,7 @@ mod nfs4_state;
 mod nfs_acl;
 mod nlm;
 mod permissions;
+mod rates;
 mod replies;
 mod searching;
 mod security;

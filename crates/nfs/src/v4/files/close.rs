@@ -25,7 +25,7 @@ pub(super) fn downgrade(compound: &mut Compound, args: &mut Decoder, out: &mut E
     let step = Step::new(OPEN_DOWNGRADE, seqid, &start, args);
     change(compound, out, id, step, |client, given| {
         let mut files = client.files.lock();
-        files.open(given)?;
+        files.open(given)?.unless_revoked()?;
         let state = files.open_mut(given.id.serial)?;
         state.downgrade(share?.0)?;
         Ok(state.stamp.advance())

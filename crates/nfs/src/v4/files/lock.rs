@@ -85,7 +85,10 @@ impl Locker<'_> {
         let (serial, open) = self.open_for(mode)?;
         let conflict = match open.lock(owner, range, mode) {
             Ok(()) => {
-                put_stateid(compound, out, client.files.lock().note_locks(serial, owner)?);
+                let mut files = client.files.lock();
+                // So it does if the open has been revoked in between.
+                files.open_mut(serial)?.unless_revoked().inspect_err(|_| open.give_up_all())?;
+                put_stateid(compound, out, files.note_locks(serial, owner)?);
                 return Ok(());
             }
             Err(LockError::Conflict(_)) if asked.is_reclaim => return Err(Status::ReclaimConflict),
@@ -106,7 +109,7 @@ impl Locker<'_> {
     /// The open through which a lock of this mode may be taken.
     fn open_for(&self, mode: LockMode) -> Outcome<(Serial, Arc<Open>)> {
         let files = self.client.files.lock();
-        let state = (self.find_open)(&files, &self.given)?;
+        let state = (self.find_open)(&files, &self.given)?.unless_revoked()?;
         let needed = if mode == LockMode::Shared { Rights::READ } else { Rights::WRITE };
         if !state.share().access.contains(needed) {
             return Err(Status::OpenMode);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use exports::Pass;
 use locks::{Charge, Open, OpenError};
 
 use super::share::Share;
@@ -15,6 +16,8 @@ pub(super) struct OpenState {
     pub owner: u64,
     /// The principal of the first OPEN, if it came with one.
     pub opener: Option<Digest>,
+    /// It holds nothing any more, and waits for its client to find that out.
+    pub is_revoked: bool,
     /// The lock states made from this open, by the numbers of their owners.
     pub lock_states: BTreeMap<u64, Serial>,
     /// From the first OPEN. Locks are taken through it, so it stays to the end.
@@ -29,6 +32,7 @@ pub(super) struct OpenState {
 pub(super) struct Reservation {
     pub share: Share,
     pub open: Arc<Open>,
+    pub pass: Option<Pass>,
 }
 
 impl OpenState {
@@ -43,6 +47,7 @@ impl OpenState {
             stamp,
             owner,
             opener,
+            is_revoked: false,
             lock_states: BTreeMap::new(),
             first,
             later: Vec::new(),
@@ -75,6 +80,23 @@ impl OpenState {
         }
         self.later.retain(|(reservation, _)| to.contains(reservation.share));
         Ok(())
+    }
+
+    /// Returns whether this is when it was revoked.
+    pub(super) fn revoke_if_grant_ended(&mut self) -> bool {
+        let has_ended = |it: &Reservation| it.pass.as_ref().is_some_and(Pass::has_ended);
+        let later = self.later.iter().map(|(reservation, _)| reservation);
+        if self.is_revoked || !later.chain([&self.first]).any(has_ended) {
+            return false;
+        }
+        self.is_revoked = true;
+        self.later.clear();
+        self.first.open.give_up_all();
+        true
+    }
+
+    pub(super) fn unless_revoked(&self) -> Outcome<&Self> {
+        if self.is_revoked { Err(Status::AdminRevoked) } else { Ok(self) }
     }
 
     fn shares(&self) -> impl Iterator<Item = Share> {

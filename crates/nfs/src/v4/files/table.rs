@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use exports::Handle;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use locks::{Account, Charge, Limit, Waiter};
 use vfs::Rights;
 
@@ -32,6 +32,8 @@ pub(in crate::v4) struct Files {
     lock_states: HashMap<Serial, LockState>,
     /// By open and lock-owner, each with the time of its latest request.
     waiters: BTreeMap<(Serial, u64), (Waiter, Instant)>,
+    /// Whether any open has ever rested on a job grant.
+    has_passes: bool,
     last_serial: Serial,
     account: Account,
 }
@@ -57,6 +59,7 @@ impl Files {
             opens_by_file: HashMap::default(),
             lock_states: HashMap::default(),
             waiters: BTreeMap::new(),
+            has_passes: false,
             last_serial: 0,
             account,
         }
@@ -74,6 +77,9 @@ impl Files {
         }
         self.lock_owners.tick(now, lease);
         self.waiters.retain(|_, (_, asked)| now < *asked + WAIT_LASTS);
+        if self.has_passes {
+            self.revoke_ungranted();
+        }
     }
 
     pub(in crate::v4) fn is_empty(&self) -> bool {
@@ -120,9 +126,9 @@ impl Files {
         if self.delegations.knows(given.id.serial) {
             self.delegations.check(given).and(Ok(Rights::READ))
         } else if self.lock_states.contains_key(&given.id.serial) {
-            Ok(self.open_beneath(given)?.share().access)
+            Ok(self.open_beneath(given)?.unless_revoked()?.share().access)
         } else {
-            Ok(self.open(given)?.share().access)
+            Ok(self.open(given)?.unless_revoked()?.share().access)
         }
     }
 
@@ -131,6 +137,10 @@ impl Files {
         let serial = given.id.serial;
         match self.access(given) {
             Err(Status::DelegRevoked) => drop(self.delegations.remove(serial)),
+            Err(Status::AdminRevoked) if self.opens.contains_key(&serial) => {
+                drop(self.close(serial))
+            }
+            Err(Status::AdminRevoked) => self.end_lock_state(serial),
             Err(status) => return Err(status),
             Ok(_) if self.is_idle_lock_state(serial) => self.end_lock_state(serial),
             Ok(_) => return Err(Status::LocksHeld),
@@ -155,7 +165,12 @@ impl Files {
         handle: Handle,
         reservation: Reservation,
     ) -> Outcome<StateId> {
-        if let Some(&serial) = self.opens_by_file.get(&(owner, handle)) {
+        self.has_passes |= reservation.pass.is_some();
+        let known = self.opens_by_file.get(&(owner, handle)).copied();
+        if let Some(serial) = known.filter(|it| self.opens.get(it).is_some_and(|it| it.is_revoked))
+        {
+            self.close(serial);
+        } else if let Some(serial) = known {
             if !self.account.has_room() {
                 return Err(Status::Resource);
             }
@@ -174,6 +189,13 @@ impl Files {
         self.opens_by_file.insert((owner, handle), serial);
         self.open_owners.add_state(owner, serial);
         Ok(id)
+    }
+
+    fn revoke_ungranted(&mut self) {
+        let revoked: HashSet<Serial> = (self.opens.iter_mut())
+            .filter_map(|(serial, state)| state.revoke_if_grant_ended().then_some(*serial))
+            .collect();
+        self.waiters.retain(|(open, _), _| !revoked.contains(open));
     }
 
     /// The principal that made an open, or the one beneath a lock state.

@@ -184,3 +184,30 @@ fn an_inner_export_that_offers_kerberos_has_its_say_over_weaker_flavours() {
         assert_eq!(weak.touch(&inner, "new").err(), Some(Error::RoFs));
     });
 }
+
+#[test]
+fn neither_an_older_handle_nor_another_name_leads_past_an_inner_export() {
+    isolated(|| {
+        let exports = "*(rw,sec=sys:krb5p)\n$TOP/export/inner *(rw,sec=krb5p)\n\
+                       /named *(rw,sec=krb5p,source=$TOP/export/aliased)";
+        let script =
+            "mkdir -p inner aliased moved/dir; touch beside aliased/file 'moved/dir/a (deleted)'";
+        let it = Secured::with_kerberos(exports, script);
+        let (weak, strong) = (it.v3(&sys(ALICE)), it.v3(&it.login("alice", Privacy)));
+        let older = weak.walk(&it.site.root, "moved/dir/a (deleted)").unwrap();
+        assert_eq!(weak.cat(&older), Ok(String::new()));
+        it.site.tree.sh("mv moved inner");
+        let aliased = strong.walk(&it.site.root, "aliased/file").unwrap();
+        let in_4 = Nfs4::new(it.plain(1, &sys(ALICE)), 0);
+        for file in [older, aliased] {
+            assert_eq!(
+                (strong.cat(&file), weak.cat(&file)),
+                (Ok(String::new()), Err(Error::Acces))
+            );
+            assert_eq!(in_4.read(&in_v4(&file), 0, 1).err(), Some(Status::ACCESS));
+        }
+        assert_eq!(weak.walk(&it.site.root, "aliased"), Err(Error::Acces));
+        assert_eq!(in_4.walk(&it.root(), "aliased"), Err(Status::ACCESS));
+        assert_eq!(weak.cat(&weak.walk(&it.site.root, "beside").unwrap()), Ok(String::new()));
+    });
+}

@@ -1,7 +1,7 @@
 //! The `grants` option.
 
 use testkit::client::nfs3::{Error, Nfs3};
-use testkit::client::nfs4::{Callbacks, Delegation, Lock, Locker, Open, Status, share};
+use testkit::client::nfs4::{Callbacks, Delegation, Lock, Locker, Open, Owner, Status, share};
 use testkit::client::nlm::{self, Nlm};
 use testkit::client::rpc::Auth;
 use testkit::{isolated, shell, wait_for};
@@ -112,6 +112,54 @@ fn a_grant_ends_even_for_open_files_whose_state_can_still_be_released() {
             nfs.close(&held.opened).and(nfs.close(&reading)).unwrap();
             nfs.rpc.set_auth(sys(0));
             nfs.renew().unwrap();
+        }
+    });
+}
+
+#[test]
+fn locks_and_reservations_end_with_their_grant_although_the_lease_is_kept() {
+    isolated(|| {
+        let it = Secured::new("*(rw,grants)", "touch file kept; chmod 666 file kept");
+        it.grant("add lasting --uid 1001 --client 127.0.0.1 --client 127.0.0.2 --for 1h");
+        let in_v3 = |name| it.v3(&sys(BOB)).walk(&it.site.root, name).unwrap();
+        let (old, kept) = (nlm::Lock::on(&in_v3("file")), nlm::Lock::on(&in_v3("kept")).at(0, 1));
+        assert_eq!(Nlm::new(it.plain(1, &sys(BOB))).lock(&kept), nlm::Status::Granted);
+        let rival = it.machine(it.plain(2, &sys(BOB)), 1, "rival");
+        let can_lock = |name, at| {
+            let file = rival.walk(&it.root(), name).unwrap();
+            rival.test_lock(&file, &Owner::unique(), Lock::exclusive(at, 1)) == Ok(None)
+        };
+        for minor in [0, 1] {
+            it.grant("add job --uid 1000 --client 127.0.0.1 --for 1h");
+            let nfs = it.machine(it.plain(1, &sys(ALICE)), minor, "node");
+            let open = Open::named("file", share::BOTH).by(&Owner::unique());
+            let held =
+                Locker::new(nfs.open(&it.root(), &open.clone().denying(share::WRITE)).unwrap());
+            assert_eq!(nfs.lock(&held, Lock::exclusive(0, 1)), Ok(None));
+            let nlm = Nlm::new(it.plain(1, &sys(ALICE)));
+            assert_eq!(nlm.lock(&old.at(5, 1)), nlm::Status::Granted);
+            let writing = || rival.open(&it.root(), &Open::named("file", share::WRITE));
+            assert_eq!(writing().err(), Some(Status::SHARE_DENIED));
+            assert!(!can_lock("file", 0) && !can_lock("file", 5));
+
+            it.grant("remove job");
+            wait_for("the locks to end", || {
+                (can_lock("file", 0) && can_lock("file", 5)).then_some(())
+            });
+            rival.close(&writing().unwrap()).unwrap();
+            assert!(!can_lock("kept", 0));
+
+            // A later job must not go on as if the locks had been held all along.
+            it.grant("add job --uid 1000 --client 127.0.0.1 --for 1h");
+            let (file, id) = (&held.opened.file, held.opened.id);
+            assert_eq!(nfs.write_with(file, id, "late"), Err(Status::ADMIN_REVOKED));
+            assert_eq!(nfs.lock(&held, Lock::exclusive(1, 1)), Err(Status::ADMIN_REVOKED));
+            if minor == 1 {
+                assert_eq!(nfs.test_stateid(id), Ok(Status::ADMIN_REVOKED));
+                nfs.free_stateid(id).unwrap();
+            }
+            let again = nfs.open(&it.root(), &open).unwrap();
+            nfs.write_with(file, again.id, "anew").and(nfs.close(&again)).unwrap();
         }
     });
 }

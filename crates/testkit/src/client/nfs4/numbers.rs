@@ -63,6 +63,7 @@ impl Status {
     pub const SEQ_FALSE_RETRY: Self = Self(10076);
     pub const WRONG_CRED: Self = Self(10082);
     pub const WRONG_TYPE: Self = Self(10083);
+    pub const ADMIN_REVOKED: Self = Self(10047);
     pub const DELEG_REVOKED: Self = Self(10087);
     pub const NOXATTR: Self = Self(10095);
     pub const XATTR2BIG: Self = Self(10096);

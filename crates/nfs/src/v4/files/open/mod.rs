@@ -141,7 +141,8 @@ fn reserve(
         }
     }
     let open = compound.server.arbiter.open(opened, client.holder, share.access, share.deny)?;
-    Ok(Reservation { share, open: open.into() })
+    let pass = target.file.export.pass(&compound.request.visitor);
+    Ok(Reservation { share, open: open.into(), pass })
 }
 
 fn truncate(file: &mut File, share: Share) -> Outcome {

@@ -1,0 +1,76 @@
+//! Limits on how fast an export, or a whole server, may be used.
+
+use std::fmt;
+use std::num::NonZeroU64;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+const UNITS: [(char, u32); 3] = [('G', 30), ('M', 20), ('K', 10)];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Rates {
+    pub bandwidth: Option<Rate>,
+    pub operations: Option<Rate>,
+}
+
+/// So much in a second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "Written")]
+pub struct Rate(pub NonZeroU64);
+
+impl FromStr for Rate {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let with_unit = |(letter, shift): (char, u32)| {
+            Some((text.strip_suffix([letter, letter.to_ascii_lowercase()])?, shift))
+        };
+        let (digits, shift) = UNITS.into_iter().find_map(with_unit).unwrap_or((text, 0));
+        let rate = digits.parse::<u64>().ok().and_then(|number| number.checked_mul(1 << shift));
+        let help = "write a whole number above 0, with or without K, M or G, as in 100M";
+        rate.and_then(NonZeroU64::new).map(Self).ok_or(help)
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match UNITS.into_iter().find(|(_, shift)| self.0.trailing_zeros() >= *shift) {
+            Some((letter, shift)) => write!(f, "{}{letter}", self.0.get() >> shift),
+            None => self.0.fmt(f),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a rate such as 5000 or \"100M\"")]
+enum Written {
+    Number(NonZeroU64),
+    Text(String),
+}
+
+impl TryFrom<Written> for Rate {
+    type Error = &'static str;
+
+    fn try_from(written: Written) -> Result<Self, Self::Error> {
+        match written {
+            Written::Number(number) => Ok(Self(number)),
+            Written::Text(text) => text.parse(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_is_a_whole_number_with_a_binary_unit() {
+        let read = |text: &str| text.parse::<Rate>().ok().map(|it| (it.0.get(), it.to_string()));
+        assert_eq!(read("500"), Some((500, "500".into())));
+        assert_eq!(read("2048k"), Some((2 << 20, "2M".into())));
+        for bad in ["", "0", "0M", "M", "-1", "1.5M", "1MB", "1T", "99999999999999G"] {
+            assert_eq!(read(bad), None, "{bad}");
+        }
+    }
+}
