@@ -1,0 +1,125 @@
+//! A mount namespace whose root holds only the tenant's own files.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, Mode};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags, mount,
+    mount_change, mount_remount, move_mount, open_tree, unmount,
+};
+use sys::isolation::{Namespace, enter_new};
+
+use super::orders::Orders;
+use super::{CONFIG, STATE, Step, VOLUME};
+
+const WRITABLE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
+const READ_ONLY: MountFlags = WRITABLE.union(MountFlags::RDONLY);
+
+/// All of `/proc` that is there: two of the process's own entries, and copies of two values.
+const OWN_ENTRIES: [&str; 2] = ["/proc/self/fd", "/proc/self/mountinfo"];
+const COPIED: [&str; 2] =
+    ["/proc/sys/kernel/random/boot_id", "/proc/sys/fs/inotify/max_user_watches"];
+
+/// The files of the name service, each with what it holds unless the tenant has its own.
+const NAME_SERVICE: [(&str, &str); 5] = [
+    ("passwd", "root:x:0:0::/:\nnobody:x:65534:65534::/:\n"),
+    ("group", "root:x:0:\nnogroup:x:65534:\n"),
+    ("hosts", "127.0.0.1 localhost\n::1 localhost\n"),
+    ("netgroup", ""),
+    (RESOLVER, ""),
+];
+const RESOLVER: &str = "resolv.conf";
+
+/// A copy of a mount, without those below it, on its way into the new root.
+struct Graft {
+    tree: OwnedFd,
+    to: &'static str,
+    flags: MountFlags,
+}
+
+pub(super) fn change(orders: &Orders, etc: &[(&str, &str)]) -> io::Result<()> {
+    enter_new(Namespace::Mount).step("make a mount namespace")?;
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+        .step("make the mounts private")?;
+    let grafts = grafts(orders)?;
+    rustix::process::umask(Mode::from_raw_mode(0o022));
+    // Any folder will do to build on, and this one is known to exist.
+    mount("tenant", &orders.config, "tmpfs", WRITABLE, c"mode=755,size=1m").step("mount a root")?;
+    std::env::set_current_dir(&orders.config)?;
+    for graft in grafts {
+        graft.attach().step(format_args!("mount {}", graft.to))?;
+    }
+    for value in COPIED {
+        // A kernel without inotify lacks one, and the program does without.
+        fs::read(value).map_or(Ok(()), |text| write(value, &text)).step("fill /proc")?;
+    }
+    fill_etc(etc).step("fill /etc")?;
+    pivot().step("change the root")
+}
+
+fn grafts(orders: &Orders) -> io::Result<Vec<Graft>> {
+    let of_volume = if orders.state.is_some() { WRITABLE } else { READ_ONLY };
+    let mut wanted =
+        vec![(&*orders.volume, VOLUME, of_volume), (&orders.config, CONFIG, READ_ONLY)];
+    wanted.extend(orders.state.as_deref().map(|state| (state, STATE, WRITABLE)));
+    wanted.extend(OWN_ENTRIES.map(|entry| (Path::new(entry), entry, READ_ONLY)));
+    let copy = |(from, to, flags): (&Path, _, _)| {
+        let how = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
+        let tree = open_tree(CWD, from, how).step(format_args!("use {from:?}"))?;
+        Ok(Graft { tree, to, flags })
+    };
+    wanted.into_iter().map(copy).collect()
+}
+
+impl Graft {
+    fn attach(&self) -> io::Result<()> {
+        let place = in_new_root(self.to)?;
+        if FileType::from_raw_mode(rustix::fs::fstat(&self.tree)?.st_mode).is_dir() {
+            fs::create_dir(&place)?;
+        } else {
+            File::create(&place)?;
+        }
+        move_mount(&self.tree, "", CWD, &place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+        Ok(mount_remount(&place, MountFlags::BIND | self.flags, "")?)
+    }
+}
+
+fn fill_etc(more: &[(&str, &str)]) -> io::Result<()> {
+    let is_given = |name: &str| Path::new(&format!(".{CONFIG}/{name}")).exists();
+    for (name, usual) in NAME_SERVICE {
+        if is_given(name) {
+            symlink(format!("{CONFIG}/{name}"), in_new_root(&format!("/etc/{name}"))?)?;
+        } else {
+            write(&format!("/etc/{name}"), usual.as_bytes())?;
+        }
+    }
+    // With nobody to ask, an unknown name must be absent, not "try again later".
+    let hosts = if is_given(RESOLVER) { "files dns" } else { "files" };
+    let switch = format!("passwd: files\ngroup: files\nnetgroup: files\nhosts: {hosts}\n");
+    let own = [("nsswitch.conf", switch.as_str()), ("host.conf", "multi on\n")];
+    let mut files = own.iter().chain(more);
+    files.try_for_each(|(name, text)| write(&format!("/etc/{name}"), text.as_bytes()))
+}
+
+fn write(path: &str, contents: &[u8]) -> io::Result<()> {
+    fs::write(in_new_root(path)?, contents)
+}
+
+/// Makes the folders on the way.
+fn in_new_root(path: &str) -> io::Result<PathBuf> {
+    let place = PathBuf::from(format!(".{path}"));
+    place.parent().map_or(Ok(()), fs::create_dir_all)?;
+    Ok(place)
+}
+
+/// The old root ends up on top of the new one, and is taken off: see pivot_root(2).
+fn pivot() -> io::Result<()> {
+    rustix::process::pivot_root(".", ".")?;
+    unmount(".", UnmountFlags::DETACH)?;
+    std::env::set_current_dir("/")?;
+    Ok(mount_remount("/", MountFlags::BIND | READ_ONLY, "")?)
+}
