@@ -8,5 +8,6 @@ pub mod gss;
 pub mod isolation;
 pub mod kernel_handle;
 pub mod lease;
+pub mod loop_device;
 pub mod names;
 pub mod range_lock;

@@ -1,0 +1,95 @@
+//! Runs the system's own programs, and says which step an error came from.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, ErrorKind, Seek, Write};
+use std::process::{Command, Output, Stdio};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+/// The node is root, so its own `PATH` is not trusted to choose programs.
+const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub(crate) trait Step<T> {
+    /// Puts "cannot `what`" before the cause, and keeps its kind.
+    fn step(self, what: impl Display) -> io::Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
+    fn step(self, what: impl Display) -> io::Result<T> {
+        self.map_err(|error| {
+            let error = error.into();
+            io::Error::new(error.kind(), format!("cannot {what}: {error}"))
+        })
+    }
+}
+
+/// An error that is the fault of whoever asked.
+pub(crate) fn refusal(why: impl Into<String>) -> io::Error {
+    io::Error::new(ErrorKind::InvalidInput, why.into())
+}
+
+pub(crate) struct Tool {
+    pub(crate) program: &'static str,
+    pub(crate) package: &'static str,
+}
+
+impl Tool {
+    /// Returns what the program printed, or its complaint as an error.
+    pub(crate) fn run(&self, arguments: &[&str], input: impl Into<Stdio>) -> io::Result<Vec<u8>> {
+        let output = self.outcome(arguments, input)?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.complaint(&output)) }
+    }
+
+    /// Like [`Tool::run`], with `script` to read.
+    pub(crate) fn feed(&self, arguments: &[&str], script: &str) -> io::Result<Vec<u8>> {
+        // Unlike a pipe, this cannot fill, nor be left with half a script by a crash.
+        let mut input = File::from(memfd_create(self.program, MemfdFlags::CLOEXEC)?);
+        input.write_all(script.as_bytes())?;
+        input.rewind()?;
+        self.run(arguments, input)
+    }
+
+    /// For a program whose exit status needs reading.
+    pub(crate) fn outcome(
+        &self,
+        arguments: &[&str],
+        input: impl Into<Stdio>,
+    ) -> io::Result<Output> {
+        let Self { program, package } = self;
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear().env("PATH", PATH).stdin(input);
+        command.output().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => io::Error::new(
+                ErrorKind::Unsupported,
+                format!("the program {program} is missing; install the package {package}"),
+            ),
+            kind => io::Error::new(kind, format!("{program} did not start: {error}")),
+        })
+    }
+
+    pub(crate) fn complaint(&self, output: &Output) -> io::Error {
+        /// The rest is detail, and can be long.
+        const LINES: usize = 4;
+        let said = [&output.stderr, &output.stdout].map(|text| String::from_utf8_lossy(text));
+        let lines = said.iter().flat_map(|text| text.lines()).map(str::trim);
+        let lines: Vec<_> = lines.filter(|line| !line.is_empty()).take(LINES).collect();
+        // e2fsck names the tenant's files.
+        let text = lines.join("; ").replace(char::is_control, "?");
+        io::Error::other(format!("{} failed ({}): {text}", self.program, output.status))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_program_is_named_with_its_package() {
+        let tool = Tool { program: "no-such-program", package: "some-package" };
+        assert_eq!(
+            tool.feed(&[], "").step("begin").unwrap_err().to_string(),
+            "cannot begin: the program no-such-program is missing; install the package some-package"
+        );
+    }
+}
