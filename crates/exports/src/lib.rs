@@ -9,7 +9,8 @@ mod security;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
 pub use file::{
-    Diagnostic, Diagnostics, Loaded, Location, Severity, for_directory, load, real_so_far, spelling,
+    Diagnostic, Diagnostics, Loaded, Location, Severity, for_directory, load, load_for_tenant,
+    real_so_far, spelling,
 };
 pub use live::{
     Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Pass, Place, PseudoDir, Refusal,

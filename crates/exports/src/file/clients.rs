@@ -20,6 +20,11 @@ pub(super) fn ask_the_system(name: &str) -> io::Result<Vec<IpAddr>> {
     Ok((name, 0).to_socket_addrs()?.map(|addr| addr.ip()).collect())
 }
 
+pub(super) fn ask_for_tenant(name: &str) -> io::Result<Vec<IpAddr>> {
+    let only = "a tenant knows only its own `hosts` file, and the servers in its own `resolv.conf`";
+    ask_the_system(name).map_err(|error| io::Error::other(format!("{error}; {only}")))
+}
+
 pub(super) struct Clients {
     resolver: Resolver,
     resolved: HashMap<String, io::Result<Vec<IpAddr>>>,

@@ -9,9 +9,10 @@ use foldhash::{HashMap, HashSet};
 
 use super::disk;
 use super::draft::Draft;
-use super::links::{self, Writable};
+use super::links::Writable;
 use super::nesting::Guarded;
 use super::report::{Report, Span};
+use super::root::Root;
 use super::text::cite_path;
 use crate::{ClientKind, Entry, Export, Network, Options, Source};
 
@@ -23,6 +24,7 @@ pub(super) struct ExportPath {
 
 #[derive(Default)]
 pub(super) struct Collection {
+    pub(super) root: Root,
     exports: Vec<Export>,
     indexes: HashMap<PathBuf, usize>,
     aliases: HashSet<(usize, PathBuf)>,
@@ -66,9 +68,11 @@ impl Collection {
         }
         let Source::Local(dir) = &mut options.source else { return Some(written.path.clone()) };
         let span = draft.source.as_ref().map_or(written.span, |(_, span)| *span);
-        let links = self.links.entry(dir.clone()).or_insert_with(|| links::followed(dir).into());
+        let root = &self.root;
+        let links =
+            self.links.entry(dir.clone()).or_insert_with(|| root.links_followed(dir).into());
         options.links = Arc::clone(links);
-        match self.directories.entry(dir.clone()).or_insert_with(|| disk::real_directory(dir)) {
+        match self.directories.entry(dir.clone()).or_insert_with(|| root.real_directory(dir)) {
             Ok(real) => dir.clone_from(real),
             Err(error) if options.mountpoint.is_some() => {
                 let message = format!("cannot export {} yet: {error}", cite_path(dir));

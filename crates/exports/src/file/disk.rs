@@ -46,8 +46,12 @@ fn version_key(name: &[u8]) -> Vec<u8> {
 }
 
 pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    read_open(File::open(path)?)
+}
+
+pub(super) fn read_open(file: File) -> io::Result<Vec<u8>> {
     let (limit, mut text) = (MAX_FILE_MIB << 20, Vec::new());
-    if File::open(path)?.take(limit + 1).read_to_end(&mut text)? as u64 > limit {
+    if file.take(limit + 1).read_to_end(&mut text)? as u64 > limit {
         return Err(io::Error::other(format!("it is larger than {MAX_FILE_MIB} MiB")));
     }
     Ok(text)

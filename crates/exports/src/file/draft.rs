@@ -8,6 +8,7 @@ use rules::{IdKind, IdMap, MapRule, Target, Unmapped};
 use super::flavours::{self, Flavours};
 use super::list::Setting;
 use super::report::{Fault, Report, Span};
+use super::root::Root;
 use super::rule_sets::{Map, RuleSet, RuleSets};
 use super::scanner::Word;
 use super::vocabulary::{self, Known, Meaning, Switch};
@@ -18,6 +19,7 @@ use crate::{Flavour, Fsid, Options, Rates, Source, Transports};
 pub(super) struct Context {
     pub(super) report: Report,
     pub(super) rule_sets: RuleSets,
+    pub(super) root: Root,
     /// Where relative map files are.
     pub(super) folder: PathBuf,
     /// The options that have been said to make no difference, by document.
@@ -74,8 +76,9 @@ impl Draft {
     }
 
     fn set(&mut self, known: Known, setting: &Setting, context: &mut Context) -> Result<(), Fault> {
-        let Context { report, rule_sets, .. } = context;
+        let Context { report, rule_sets, root, .. } = context;
         let (name, span) = (known.name, setting.name.span);
+        root.check_option(known, span)?;
         self.sets_identity |= known.meaning.sets_identity();
         match known.meaning {
             Meaning::Flag(flag, on) => {
@@ -115,7 +118,7 @@ impl Draft {
             Meaning::Replicas => _ = setting.word("/path@host")?,
             Meaning::Source => {
                 let word = setting.word("/srv/files")?;
-                self.source = Some((values::source(word)?, word.span));
+                self.source = Some((root.source(word)?, word.span));
             }
             Meaning::RangeMap => {
                 let rules = rule_syntax::map_rules(setting.words("id 1000 map 2000")?, report);
@@ -124,8 +127,8 @@ impl Draft {
             }
             Meaning::MapStatic => {
                 let word = setting.word("/etc/tabard/lab.map")?;
-                let path = context.folder.join(values::path(word)?);
-                self.map = rule_sets.add_map_file(self.map, &path, word.span, report)?;
+                let path = root.map_file(word, &context.folder)?;
+                self.map = rule_sets.add_map_file(self.map, (root, &path), word.span, report)?;
                 self.mapped_at = Some(span);
             }
             Meaning::Unmapped => self.ids.unmapped = Some(unmapped(setting.word("deny")?, report)?),

@@ -9,6 +9,7 @@ use super::draft::{Context, Draft};
 use super::lines::{Item, Items};
 use super::list::{self, Setting, Until};
 use super::report::{Fault, Input, Report, Span};
+use super::root::Root;
 use super::scanner::Word;
 use super::text::printable;
 use super::{Diagnostics, Loaded, Severity, disk, values};
@@ -42,13 +43,18 @@ enum Last {
 
 impl Loader {
     pub(super) fn new(input: Input, resolver: Resolver) -> Self {
-        let (rule_sets, folder, noted) = Default::default();
+        let (rule_sets, root, folder, noted) = Default::default();
         Self {
-            context: Context { report: Report::new(input), rule_sets, folder, noted },
+            context: Context { report: Report::new(input), rule_sets, root, folder, noted },
             clients: Clients::new(resolver),
             collection: Collection::default(),
             entries: 0,
         }
+    }
+
+    pub(super) fn within(mut self, root: &Root) -> Self {
+        (self.context.root, self.collection.root) = (root.clone(), root.clone());
+        self
     }
 
     /// Reads a file or a folder.

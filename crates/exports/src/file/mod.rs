@@ -18,6 +18,7 @@ mod nesting;
 #[cfg(test)]
 mod properties;
 mod report;
+mod root;
 mod rule_sets;
 mod rule_syntax;
 mod scanner;
@@ -31,6 +32,7 @@ pub use self::diagnostic::{Diagnostic, Diagnostics, Location, Severity};
 pub use self::disk::real_so_far;
 use self::loader::Loader;
 use self::report::Input;
+use self::root::Root;
 pub use self::text::spelling;
 use crate::Export;
 
@@ -47,6 +49,17 @@ pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
     let mut loader = Loader::new(Input::Files, clients::ask_the_system);
     paths.iter().for_each(|path| loader.read(path));
     loader.finish()
+}
+
+/// Reads a tenant's exports file, in which `/` is `volume`. Exports are named from there, and their
+/// sources from the system's root.
+pub fn load_for_tenant(file: &Path, volume: &Path) -> Result<Loaded, Diagnostics> {
+    let root = Root::Volume(volume.into());
+    let mut loader = Loader::new(Input::Files, clients::ask_for_tenant).within(&root);
+    loader.read(file);
+    let mut loaded = loader.finish()?;
+    root.locate_sources(&mut loaded.exports);
+    Ok(loaded)
 }
 
 /// Exports one directory, as a command line says. `defaults` and `options` read as one long option

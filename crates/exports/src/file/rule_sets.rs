@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use rules::{Cloak, CloakRule, IdKind, MapRule, Ranges, RuleError};
 
 use super::report::{Fault, Report, Span};
+use super::root::Root;
 use super::rule_syntax::Written;
 use super::text::cite_path;
 use super::{disk, map_file};
@@ -48,12 +49,12 @@ impl RuleSets {
     pub(super) fn add_map_file(
         &mut self,
         set: RuleSet,
-        path: &Path,
+        (root, path): (&Root, &Path),
         named_at: Span,
         report: &mut Report,
     ) -> Result<RuleSet, Fault> {
         if !self.files.contains_key(path) {
-            let text = disk::read_regular(path).map_err(|error| {
+            let text = root.read_map_file(path).map_err(|error| {
                 let message = format!("cannot read the map file {}: {error}", cite_path(path));
                 Fault::new(named_at, message, "a relative path starts at the exports file's folder")
             })?;
