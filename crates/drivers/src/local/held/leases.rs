@@ -14,7 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 use sys::lease::{self, Address, Listener, Wanted};
-use vfs::Lease;
+use vfs::{Attrs, Caller, Lease};
 
 use super::budget::{Budget, Permit};
 use crate::local::host::Host;
@@ -84,10 +84,18 @@ impl Leases {
     ) -> Option<Box<dyn Lease>> {
         acting::as_server().ok()?;
         let fd = contents::open_anew(host, &file.fd, Use::Read).ok()?;
-        if lease::take(fd.as_fd(), self.listener) == Err(Errno::AGAIN) {
+        let mut taken = lease::take(fd.as_fd(), self.listener);
+        // In a user namespace, no capability stands in for being the owner.
+        if taken == Err(Errno::ACCESS) {
+            let Attrs { uid, gid, .. } = file.attrs().ok()?;
+            acting::to_change(&Caller { uid, gid, groups: &[] }).ok()?;
+            taken = lease::take(fd.as_fd(), self.listener);
+        }
+        if taken == Err(Errno::AGAIN) {
             host.cache.close_clean(file);
             lease::take(fd.as_fd(), self.listener).ok()?;
         }
+        acting::as_server().ok()?;
         let mut table = self.table.lock();
         // A signal that came before the table was locked has found no entry.
         if !lease::is_intact(fd.as_fd()) {
