@@ -92,7 +92,7 @@ impl Default for Limits {
 
 impl Limits {
     /// Refuses limits under which some valid call could never run.
-    pub(crate) fn check(&self) -> io::Result<()> {
+    pub fn check(&self) -> io::Result<()> {
         let floors = [
             ("connections", self.connections, 1),
             ("connections per address", self.connections_per_address, 1),

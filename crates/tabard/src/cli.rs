@@ -35,6 +35,10 @@ pub(crate) struct Cli {
     /// Log more
     #[arg(short, long, global = true)]
     pub verbose: bool,
+
+    /// Run as a tenant; only the node passes this
+    #[arg(long, global = true, hide = true)]
+    pub confined: bool,
 }
 
 #[derive(Subcommand)]

@@ -110,9 +110,12 @@ fn answer<O: DeserializeOwned, R: Serialize>(
     obey: impl FnOnce(O) -> Option<R>,
 ) -> io::Result<()> {
     let (stream, _) = listener.accept()?;
-    let peer = rustix::net::sockopt::socket_peercred(&stream)?.uid.as_raw();
-    if peer != 0 && peer != sys::credentials::server().uid {
-        return Err(io::Error::other(format!("user {peer} may not control this server")));
+    // A tenant has no id for the host's root, who alone can reach its socket.
+    if !crate::confined::is_on() {
+        let peer = rustix::net::sockopt::socket_peercred(&stream)?.uid.as_raw();
+        if peer != 0 && peer != sys::credentials::server().uid {
+            return Err(io::Error::other(format!("user {peer} may not control this server")));
+        }
     }
     stream.set_read_timeout(Some(SERVER_PATIENCE))?;
     stream.set_write_timeout(Some(SERVER_PATIENCE))?;

@@ -8,6 +8,7 @@ use exports::Diagnostic;
 use serde::Serialize;
 use serde_json::json;
 use tracing::Level;
+use tracing_subscriber::fmt::MakeWriter;
 
 use crate::failure::{Context, Failure};
 
@@ -56,9 +57,12 @@ impl Output {
     }
 }
 
-pub(crate) fn start_logging(verbose: bool) {
+pub(crate) fn start_logging_to(
+    log: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
+    verbose: bool,
+) {
     tracing_subscriber::fmt()
-        .with_writer(io::stderr)
+        .with_writer(log)
         .with_target(false)
         .with_max_level(if verbose { Level::DEBUG } else { Level::INFO })
         // It would report a closed stderr on stderr, and panic.

@@ -22,6 +22,7 @@ pub(crate) enum Plan {
         allow: Vec<String>,
         options: Vec<String>,
     },
+    Tenant,
 }
 
 impl Plan {
@@ -40,6 +41,7 @@ impl Plan {
 
     pub(crate) fn load(&self) -> Result<Loaded, Failure> {
         match self {
+            Self::Tenant => crate::confined::load_exports(),
             Self::Files(files) => {
                 let files = if files.is_empty() { &default_files()? } else { files };
                 let loaded = exports::load(files)?;

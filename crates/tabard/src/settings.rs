@@ -14,6 +14,7 @@ use identity::DirectorySettings;
 use serde::Deserialize;
 
 use crate::cli::{Check, Cli, Command, Explain, Serve};
+use crate::confined;
 use crate::failure::Failure;
 use crate::grant::EndpointSettings;
 use crate::tls::TlsFiles;
@@ -45,7 +46,7 @@ pub(crate) struct Settings {
     /// The `--config` file, unless it is a pipe, which cannot be read twice.
     #[serde(skip)]
     file: Option<PathBuf>,
-    /// From flags.
+    /// From flags, or from the node.
     #[serde(skip)]
     rates: Rates,
 }
@@ -139,12 +140,25 @@ impl Settings {
             settings.udp |= serve.udp;
             settings.lease = serve.lease.unwrap_or(settings.lease);
             settings.rpcbind &= !serve.no_rpcbind;
-            if settings.udp && settings.nfs_versions.before_4().is_none() {
-                let mend = "add 2 or 3 to --nfs-versions, or do without --udp";
-                return Err(Failure::Usage(format!("NFSv4 is never served over UDP; {mend}")));
-            }
+            settings.check_transports()?;
         }
+        settings.take_rates_from_node()?;
         Ok(settings)
+    }
+
+    pub(crate) fn check_transports(&self) -> Result<(), Failure> {
+        if self.udp && self.nfs_versions.before_4().is_none() {
+            let mend = "add 2 or 3 to --nfs-versions, or do without --udp";
+            return Err(Failure::Usage(format!("NFSv4 is never served over UDP; {mend}")));
+        }
+        Ok(())
+    }
+
+    fn take_rates_from_node(&mut self) -> Result<(), Failure> {
+        if confined::is_on() {
+            self.rates = confined::rates()?;
+        }
+        Ok(())
     }
 
     pub(crate) fn state(&self) -> Result<PathBuf, Failure> {
@@ -177,7 +191,7 @@ impl Settings {
             (self.identity, self.limits.bandwidth, self.limits.operations) =
                 (identity, bandwidth, operations);
         }
-        Ok(())
+        self.take_rates_from_node()
     }
 
     /// Paths in the file are relative to the file.
@@ -189,13 +203,18 @@ impl Settings {
         if length as u64 > MAX_FILE_BYTES {
             return Err(Failure::Usage(format!("{path:?} is larger than {MAX_FILE_BYTES} bytes")));
         }
-        let mut settings: Self = toml::from_str(&text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let located = |offset: usize, message: &str| {
+            let before = text.get(..offset).unwrap_or_default();
             let line = before.split('\n').count();
             let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-            let message = error.message().replace(char::is_control, " ");
+            let message = message.replace(char::is_control, " ");
             Failure::Located(format!("{}:{line}:{column}: error: {message}", path.display()))
-        })?;
+        };
+        let mut settings: Self = toml::from_str(&text)
+            .map_err(|error| located(error.span().map_or(0, |at| at.start), error.message()))?;
+        if confined::is_on() {
+            confined::check_keys(&text).map_err(|(offset, why)| located(offset, &why))?;
+        }
         let folder = path.parent().unwrap_or(path);
         settings.grant_endpoint.iter_mut().for_each(|endpoint| endpoint.resolve_from(folder));
         for named in settings.exports.iter_mut().chain(&mut settings.state) {

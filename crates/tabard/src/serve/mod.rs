@@ -19,9 +19,16 @@ use crate::output::Output;
 use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::status::joined;
+pub(crate) use resources::check_limits;
 use running::Running;
 
-pub(crate) fn serve(plan: Plan, settings: &Settings, output: Output) -> Result<(), Failure> {
+/// Calls `ready` once clients and commands are answered.
+pub(crate) fn serve(
+    plan: Plan,
+    settings: &Settings,
+    output: Output,
+    ready: impl FnOnce() -> Result<(), Failure>,
+) -> Result<(), Failure> {
     // Handling SIGXFSZ makes a write past `ulimit -f` an error for its client, not a crash.
     let mut signals =
         Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ]).context("cannot handle signals")?;
@@ -36,6 +43,7 @@ pub(crate) fn serve(plan: Plan, settings: &Settings, output: Output) -> Result<(
         .name("control".into())
         .spawn(move || control::take_orders(&listener, MAX_ORDER_BYTES, |it| obey(&controlled, it)))
         .context("cannot start a thread")?;
+    ready()?;
     for signal in &mut signals {
         match signal {
             SIGHUP => drop(obey(&running, Order::Reload)),

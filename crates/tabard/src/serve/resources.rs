@@ -2,10 +2,15 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::failure::Failure;
 use crate::settings;
 
 /// More cached descriptors than this would cost more memory than they save time.
 const MAX_CACHED_DESCRIPTORS: usize = 131_072;
+
+pub(crate) fn check_limits(asked: &settings::Limits) -> Result<(), Failure> {
+    limits(asked).0.check().map_err(|mistake| Failure::Usage(mistake.to_string()))
+}
 
 /// Shares out the open-file limit: half for connections and three eighths for the descriptor cache,
 /// whose share is returned too. The rest is for calls under way.
