@@ -3,9 +3,20 @@
 //! This crate knows no protocol: what a tenant runs is its caller's business.
 
 pub mod cgroup;
+mod contact;
+mod folder;
 pub mod ids;
+mod name;
 pub mod network;
+mod node;
+mod record;
 pub mod sandbox;
 mod tool;
 pub mod transfer;
 pub mod volume;
+
+pub use contact::Contact;
+pub use folder::Files;
+pub use name::{FileName, Name};
+pub use node::{Health, MAX_CONFIG_BYTES, Node, Plan, Program, Refusal, View, real_path};
+pub use record::{Phase, Record, Safeguard, Terms};

@@ -213,7 +213,8 @@ fn is_hang_up(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
 }
 
-fn printable(bytes: &[u8]) -> String {
+/// Escapes what a terminal would act on, but for newlines.
+pub fn printable(bytes: &[u8]) -> String {
     let mut text = String::new();
     for c in String::from_utf8_lossy(bytes).trim_end().chars() {
         match c {

@@ -21,7 +21,7 @@ use std::fmt::Display;
 use std::io;
 
 pub use confine::{Confined, Needs, confine};
-pub use launch::{Error, Spec, launch, run};
+pub use launch::{Error, Spec, launch, printable, run};
 pub use layer::{Layer, Missing, missing_layers};
 pub use log::Log;
 pub use process::{Exit, Identity, Process};

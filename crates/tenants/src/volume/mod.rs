@@ -7,6 +7,8 @@
 mod device;
 mod image;
 mod layout;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Ordering;
 use std::fs::{self, File};
@@ -80,7 +82,11 @@ impl Volume {
 
     /// The tenant's `/`. It is a folder below the mount point.
     pub fn root(&self) -> PathBuf {
-        self.mount_point.join(FILES)
+        Self::root_below(&self.mount_point)
+    }
+
+    pub(crate) fn root_below(mount_point: &Path) -> PathBuf {
+        mount_point.join(FILES)
     }
 
     pub fn usage(&self) -> io::Result<VolumeUsage> {

@@ -1,0 +1,44 @@
+//! What a tenant is to be like.
+
+use super::Refusal;
+use crate::folder::Files;
+use crate::ids::WantedIds;
+use crate::record::{Safeguard, Terms};
+
+/// Of all of a tenant's configuration files together.
+pub const MAX_CONFIG_BYTES: usize = 16 << 20;
+const MAX_FILES: usize = 256;
+/// With less, a server cannot start, or dies under its first load.
+const MIN_MEMORY: u64 = 32 << 20;
+const MIN_PROCESSES: u32 = 32;
+
+#[derive(Clone)]
+pub struct Plan {
+    pub terms: Terms,
+    pub files: Files,
+    /// Of the volume. `None` leaves it as it is.
+    pub size: Option<u64>,
+    /// They add to those that the tenant has.
+    pub ids: Option<WantedIds>,
+}
+
+impl Plan {
+    pub(super) fn check(&self) -> Result<(), Refusal> {
+        let Terms { memory, cpus, processes, .. } = self.terms;
+        let has_limits = memory.is_some() || cpus.is_some() || processes.is_some();
+        let why = if self.files.len() > MAX_FILES {
+            format!("a tenant can have {MAX_FILES} files of configuration")
+        } else if self.files.values().map(Vec::len).sum::<usize>() > MAX_CONFIG_BYTES {
+            format!("a tenant's files of configuration can have {MAX_CONFIG_BYTES} bytes in all")
+        } else if memory.is_some_and(|bytes| bytes < MIN_MEMORY) {
+            format!("a tenant needs at least {}M of memory", MIN_MEMORY >> 20)
+        } else if processes.is_some_and(|most| most < MIN_PROCESSES) {
+            format!("a tenant needs at least {MIN_PROCESSES} processes, since threads count")
+        } else if has_limits && !self.terms.has(Safeguard::Cgroups) {
+            "without cgroups, memory, CPUs and processes cannot be limited".into()
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::Invalid(why))
+    }
+}

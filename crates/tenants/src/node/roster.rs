@@ -1,0 +1,131 @@
+//! Which tenants there are, and so which names, addresses and ids are taken.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::{fs, io};
+
+use super::machine::Machine;
+use super::tenant::Tenant;
+use super::{Health, Refusal};
+use crate::folder::Folder;
+use crate::ids::{IdError, IdRanges, WantedIds};
+use crate::name::Name;
+use crate::record::{Phase, Record};
+
+#[derive(Default)]
+pub(super) struct Roster {
+    tenants: BTreeMap<Name, Arc<Tenant>>,
+    /// Those whose record cannot be read, with the reason. They are left as they are.
+    damaged: BTreeMap<Name, String>,
+}
+
+impl Roster {
+    pub(super) fn read(machine: &Arc<Machine>) -> io::Result<Self> {
+        let mut roster = Self::default();
+        for entry in fs::read_dir(Folder::all_in(&machine.state))? {
+            let name = entry?.file_name();
+            let Some(name) = name.to_str().and_then(|name| name.parse::<Name>().ok()) else {
+                continue;
+            };
+            let folder = Folder::of(&machine.state, &name);
+            match folder.read_record().and_then(|record| Ok((record, folder.read_next()?))) {
+                Ok((Some(record), next)) => {
+                    let tenant = Tenant::new(name, record, machine);
+                    tenant.standing.lock().claims.extend(next);
+                    roster.insert(&tenant);
+                }
+                Ok((None, _)) => {}
+                Err(why) => {
+                    tracing::error!("{name}: {why}");
+                    roster.damaged.insert(name, why);
+                }
+            }
+        }
+        Ok(roster)
+    }
+
+    /// In the order of their names.
+    pub(super) fn all(&mut self) -> Vec<Arc<Tenant>> {
+        self.tenants.retain(|_, tenant| !is_gone(tenant));
+        self.tenants.values().cloned().collect()
+    }
+
+    pub(super) fn find(&self, name: &Name) -> Result<Arc<Tenant>, Refusal> {
+        if let Some(why) = self.damaged.get(name) {
+            return Err(Refusal::Failed(why.clone()));
+        }
+        let tenant = self.tenants.get(name).filter(|tenant| !is_gone(tenant));
+        tenant.cloned().ok_or_else(|| Refusal::Unknown(name.clone()))
+    }
+
+    pub(super) fn damaged(&self) -> Vec<String> {
+        self.damaged.values().cloned().collect()
+    }
+
+    pub(super) fn insert(&mut self, tenant: &Arc<Tenant>) {
+        self.tenants.insert(tenant.name.clone(), Arc::clone(tenant));
+    }
+
+    pub(super) fn check_name(&self, name: &Name) -> Result<(), Refusal> {
+        let why = match self.find(name).map(|tenant| tenant.record().phase) {
+            Err(Refusal::Unknown(_)) => return Ok(()),
+            Err(damaged) => return Err(damaged),
+            Ok(Phase::Removed) => format!(
+                "{name} was removed and still has its data; `tenant resume {name}` brings it back, \
+                 and `tenant remove {name} --purge` deletes it"
+            ),
+            Ok(_) => format!("there is already a tenant {name}"),
+        };
+        Err(Refusal::Conflict(why))
+    }
+
+    pub(super) fn check_address(&mut self, name: &Name, record: &Record) -> Result<(), Refusal> {
+        let address =
+            |record: &Record| (record.phase != Phase::Removed).then_some(record.terms.listen);
+        let Some(wanted) = address(record) else { return Ok(()) };
+        match self.others(name).iter().find(|(_, other)| address(other) == Some(wanted)) {
+            Some((holder, _)) => {
+                Err(Refusal::Conflict(format!("{holder} has the address {wanted}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Adds `wanted` to `present`, with host ids that no other tenant has.
+    pub(super) fn find_ids(
+        &mut self,
+        name: &Name,
+        present: Option<&IdRanges>,
+        wanted: &WantedIds,
+    ) -> Result<IdRanges, Refusal> {
+        if let Some((damaged, why)) = self.damaged.first_key_value() {
+            return Err(Refusal::Conflict(format!(
+                "no ids can be given out while those of {damaged} are unknown: {why}"
+            )));
+        }
+        let others = self.others(name);
+        let taken = others.iter().map(|(_, record)| &record.ids);
+        let ids = match present {
+            Some(present) => present.widen(wanted, taken),
+            None => IdRanges::allocate(wanted, taken),
+        };
+        ids.map_err(|error| match error {
+            IdError::Exhausted(_) => Refusal::Conflict(error.to_string()),
+            _ => Refusal::Invalid(error.to_string()),
+        })
+    }
+
+    fn others(&mut self, name: &Name) -> Vec<(Name, Record)> {
+        let mut records = Vec::new();
+        for tenant in self.all().iter().filter(|tenant| tenant.name != *name) {
+            let standing = tenant.standing.lock();
+            let both = standing.claims.iter().chain([&standing.record]);
+            records.extend(both.map(|record| (tenant.name.clone(), record.clone())));
+        }
+        records
+    }
+}
+
+fn is_gone(tenant: &Tenant) -> bool {
+    matches!(tenant.standing.lock().health, Health::Gone)
+}
