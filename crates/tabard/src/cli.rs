@@ -8,7 +8,9 @@ use exports::Rate;
 
 use crate::bench::Bench;
 use crate::grant::GrantArgs;
+use crate::node::ApiArgs;
 use crate::settings::Lease;
+use crate::tenant::{self, Aim};
 use crate::tls::TlsFiles;
 use crate::versions::Versions;
 
@@ -50,13 +52,25 @@ pub(crate) enum Command {
     /// Say which entry matches a caller, who they become, and what they may do with a path
     Explain(Explain),
     /// Show what the running server is doing
-    Status,
+    Status(Aim),
     /// Make the running server read its exports and certificates again
-    Reload,
+    Reload(Aim),
     /// Put load on any NFS server, check its replies, and report how fast they came
     Bench(Bench),
     /// Admit one user from some machines for the life of a batch job
     Grant(GrantArgs),
+    /// Run the supervisor of this machine's tenants
+    Node(ApiArgs),
+    /// Board and manage tenants, each with a server, a volume and an address of its own
+    #[command(subcommand)]
+    Tenant(tenant::Verb),
+}
+
+impl Command {
+    /// Then `--config` is not for this process to read.
+    pub(crate) fn takes_a_tenants_config(&self) -> bool {
+        matches!(self, Self::Tenant(tenant::Verb::Add { .. } | tenant::Verb::Set { .. }))
+    }
 }
 
 #[derive(Args)]

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::failure::{Context, Failure};
 use crate::status::Status;
 
-const SOCKET: &str = "control";
+pub(crate) const SOCKET: &str = "control";
 pub(crate) const MAX_ORDER_BYTES: u64 = 4096;
 const MAX_REPLY_BYTES: u64 = 1 << 30;
 /// How long the server waits for a command to speak or to listen.
@@ -40,6 +40,15 @@ pub(crate) enum Reply {
     NotReloaded { mistakes: String },
 }
 
+impl Reply {
+    pub(crate) fn accepted(self) -> Result<Self, Failure> {
+        match self {
+            Self::NotReloaded { .. } => Err(Failure::Located(self.to_string())),
+            reply => Ok(reply),
+        }
+    }
+}
+
 impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -56,10 +65,7 @@ impl fmt::Display for Reply {
 pub(crate) fn ask(state: &Path, order: Order) -> Result<Reply, Failure> {
     let stream = connect(state)
         .context(format_args!("no server answers in the state folder {state:?} (see --state)"))?;
-    match exchange(&stream, &order).context("the server gave no answer")? {
-        refused @ Reply::NotReloaded { .. } => Err(Failure::Located(refused.to_string())),
-        reply => Ok(reply),
-    }
+    exchange::<Reply>(&stream, &order).context("the server gave no answer")?.accepted()
 }
 
 pub(crate) fn connect(folder: &Path) -> io::Result<UnixStream> {

@@ -1,13 +1,16 @@
 //! The `tabard` command.
 
+mod answer;
 mod bench;
 mod check;
 mod cli;
+mod confined;
 mod control;
 mod explain;
 mod failure;
 mod grant;
 mod kerberos;
+mod node;
 mod output;
 mod plan;
 mod serve;
@@ -16,7 +19,9 @@ mod span;
 mod stacks;
 mod state;
 mod status;
+mod tenant;
 mod tls;
+mod token;
 mod users;
 mod versions;
 
@@ -33,15 +38,18 @@ use settings::Settings;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    output::start_logging(cli.verbose);
     let output = Output { json: cli.json };
-    run(&cli, output).map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
+    let outcome = if cli.confined { confined::run(cli, output) } else { run(&cli, output) };
+    outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
 }
 
 fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
+    output::start_logging_to(std::io::stderr, cli.verbose);
     let settings = Settings::new(cli)?;
     match &cli.command {
-        Command::Serve(args) => serve::serve(Plan::to_serve(args, &settings), &settings, output),
+        Command::Serve(args) => {
+            serve::serve(Plan::to_serve(args, &settings), &settings, output, || Ok(()))
+        }
         Command::Check(_) => {
             let loaded = Plan::Files(settings.exports.clone()).load()?;
             output.warn(&loaded.warnings);
@@ -54,9 +62,13 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         Command::Explain(args) => output.report(&explain::explain(args, &settings)?),
         Command::Bench(args) => bench::bench(args, output),
         Command::Grant(args) => grant::grant(args, &settings, output),
-        Command::Status => output.report(&control::ask(&settings.state()?, Order::Status)?),
-        Command::Reload => {
-            let reply = control::ask(&settings.state()?, Order::Reload)?;
+        Command::Node(args) => node::node(args, &settings),
+        Command::Tenant(verb) => {
+            tenant::tenant(verb.clone(), &settings.state()?, cli.config.as_deref(), output)
+        }
+        Command::Status(aim) => output.report(&aim.ask(&settings, Order::Status)?),
+        Command::Reload(aim) => {
+            let reply = aim.ask(&settings, Order::Reload)?;
             if let Reply::Reloaded { warnings, .. } = &reply {
                 output.warn_of(warnings);
             }

@@ -112,7 +112,8 @@ impl FromStr for Lease {
 
 impl Settings {
     pub(crate) fn new(cli: &Cli) -> Result<Self, Failure> {
-        let mut settings = cli.config.as_deref().map_or(Ok(Self::default()), Self::read)?;
+        let own_file = cli.config.as_deref().filter(|_| !cli.command.takes_a_tenants_config());
+        let mut settings = own_file.map_or(Ok(Self::default()), Self::read)?;
         settings.state = cli.state.clone().or(settings.state);
         if let Command::Serve(Serve { files, .. })
         | Command::Check(Check { files, .. })

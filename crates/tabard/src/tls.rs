@@ -33,6 +33,11 @@ pub(crate) struct TlsFiles {
 }
 
 impl TlsFiles {
+    /// With no authority for clients.
+    pub(crate) fn of_server(cert: Option<PathBuf>, key: Option<PathBuf>) -> Self {
+        Self { cert, key, ca: None }
+    }
+
     pub(crate) fn or(&self, other: Self) -> Self {
         let Self { cert, key, ca } = self.clone();
         Self { cert: cert.or(other.cert), key: key.or(other.key), ca: ca.or(other.ca) }

@@ -49,8 +49,6 @@ pub(crate) fn run(mut cli: Cli, output: Output) -> Result<(), Failure> {
     let needs = Needs { libraries: &[sys::gss::SONAME], etc: &[("krb5.conf", &of_kerberos)] };
     let confined = sandbox::confine(&needs).context("cannot confine the tenant")?;
     IS_ON.store(true, Relaxed);
-    // So that messages call the tenant's files by their bare names.
-    std::env::set_current_dir(CONFIG).context("cannot use the tenant's files")?;
 
     let if_given = |name: &str| Path::new(name).exists().then(|| name.into());
     (cli.config, cli.state) = (if_given(SETTINGS), Some(STATE.into()));

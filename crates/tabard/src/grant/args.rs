@@ -9,11 +9,15 @@ use grants::{Client, Job};
 
 use crate::failure::{Context, Failure};
 use crate::span::Span;
+use crate::tenant::Aim;
 
 #[derive(Args)]
 pub(crate) struct GrantArgs {
     #[command(subcommand)]
     pub(super) verb: Verb,
+
+    #[command(flatten)]
+    pub(super) aim: Aim,
 
     /// The grant endpoint of a server on another host, as https://HOST:PORT
     #[arg(long, global = true, value_name = "URL")]

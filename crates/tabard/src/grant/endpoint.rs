@@ -3,24 +3,23 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use grants::Grants;
 use net::{Tls, Transport};
-use parking_lot::Mutex;
 use serde::Deserialize;
-use web::http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use web::http::header::ALLOW;
 use web::http::{HeaderValue, Method, StatusCode};
 use web::{Head, Peer, Response};
 
-use super::desk::{self, Answer, MAX_ORDER_BYTES, Order};
-use super::token;
+use super::desk::{self, MAX_ORDER_BYTES, Order};
+use crate::answer::{self, Answer, Strangers, respond};
 use crate::failure::{Context, Failure};
+use crate::token;
 
 pub(super) const ADD: &str = "/v1/grants/add";
 pub(super) const REMOVE: &str = "/v1/grants/remove";
 pub(super) const LIST: &str = "/v1/grants/list";
-pub(super) const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 const LIMITS: web::Limits = web::Limits {
     connections: 256,
@@ -29,8 +28,6 @@ const LIMITS: web::Limits = web::Limits {
     greeting: Duration::from_secs(5),
     exchange: Duration::from_secs(60),
 };
-/// Strangers must not be able to fill the log.
-const TIME_BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
 /// `[grant_endpoint]` in the `--config` file.
 #[derive(Clone, Deserialize)]
@@ -56,6 +53,15 @@ impl EndpointSettings {
         self.token_file = self.token_file.take().map(|file| folder.join(file));
     }
 
+    pub(crate) fn check_with<'a>(
+        &self,
+        tls: Option<&'a Arc<Tls>>,
+    ) -> Result<&'a Arc<Tls>, Failure> {
+        let mistake = |why: &str| Failure::Usage(format!("in [grant_endpoint]: {why}"));
+        let tls = tls.ok_or_else(|| mistake("it needs --tls-cert and --tls-key"))?;
+        self.check(tls.asks_for_certificates()).map_err(|why| mistake(&why)).and(Ok(tls))
+    }
+
     fn check(&self, checks_certificates: bool) -> Result<(), String> {
         if self.token_file.is_none() && self.issuers.is_empty() {
             return Err("it needs `token_file` or `issuers`".into());
@@ -78,13 +84,11 @@ pub(super) fn open(
     tls: Option<&Arc<Tls>>,
     grants: &Arc<Grants>,
 ) -> Result<web::Server, Failure> {
-    let mistake = |why: &str| Failure::Usage(format!("in [grant_endpoint]: {why}"));
-    let tls = tls.ok_or_else(|| mistake("it needs --tls-cert and --tls-key"))?;
-    settings.check(tls.asks_for_certificates()).map_err(|why| mistake(&why))?;
+    let tls = settings.check_with(tls)?;
     let endpoint = Endpoint {
         settings: settings.clone(),
         grants: Arc::clone(grants),
-        warned: Mutex::new(None),
+        strangers: Strangers::default(),
     };
     let start = || {
         let listener = net::listen(settings.listen)?;
@@ -98,21 +102,14 @@ pub(super) fn open(
 struct Endpoint {
     settings: EndpointSettings,
     grants: Arc<Grants>,
-    warned: Mutex<Option<Instant>>,
+    strangers: Strangers,
 }
 
 impl web::Service for Endpoint {
     fn screen(&self, peer: &Peer, head: &Head) -> Option<Response> {
         let why = self.authenticate(peer, head).err()?;
-        let mut warned = self.warned.lock();
-        if warned.is_none_or(|last| last.elapsed() >= TIME_BETWEEN_WARNINGS) {
-            *warned = Some(Instant::now());
-            tracing::warn!("refused {} at the grant endpoint: {why}", peer.address.ip());
-        }
-        let why = "the server accepts neither this token nor this certificate";
-        let mut response = respond(Answer::refusal(StatusCode::UNAUTHORIZED, why));
-        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        Some(response)
+        self.strangers.note(peer, "the grant endpoint", &why);
+        Some(answer::unauthorized("the server accepts neither this token nor this certificate"))
     }
 
     fn answer(&self, peer: &Peer, head: &Head, body: &[u8]) -> Response {
@@ -145,7 +142,7 @@ impl web::Service for Endpoint {
     }
 
     fn too_large(&self) -> Response {
-        respond(Answer::too_large())
+        respond(desk::too_large())
     }
 }
 
@@ -158,7 +155,7 @@ impl Endpoint {
         {
             return Ok(());
         }
-        match (bearer(head), token_file) {
+        match (token::bearer(head), token_file) {
             (None, _) => Err("it has no token, and no certificate of one of the `issuers`".into()),
             (Some(offered), Some(file)) if token::is_among(offered, &token::read(file)?) => Ok(()),
             (Some(_), _) => Err("its token is not in the `token_file`".into()),
@@ -168,17 +165,4 @@ impl Endpoint {
     fn may_grant(&self, uid: u32) -> bool {
         self.settings.uids.iter().any(|&[low, high]| (low..=high).contains(&uid))
     }
-}
-
-/// The scheme's letter case does not matter (RFC 9110, section 11.1).
-fn bearer(head: &Head) -> Option<&[u8]> {
-    let (scheme, token) = head.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_start().as_bytes())
-}
-
-fn respond(Answer { status, body }: Answer) -> Response {
-    let mut response = Response::new((body + "\n").into_bytes());
-    *response.status_mut() = status.try_into().unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    response.headers_mut().insert(CONTENT_TYPE, JSON);
-    response
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use grants::Grants;
 
-use super::desk::{self, Answer, MAX_ORDER_BYTES, Order};
+use super::desk::{self, MAX_ORDER_BYTES, Order};
 use super::{Setback, patiently};
 use crate::control;
 use crate::failure::{Context, Failure};
 
-const FOLDER: &str = "grants";
+pub(super) const FOLDER: &str = "grants";
 /// How long a starting server waits for commands to leave the store.
 const START_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -50,7 +50,7 @@ impl Local {
 
     pub(super) fn ask(&mut self, order: &Order) -> Result<String, Setback> {
         if serde_json::to_vec(order).is_ok_and(|json| json.len() >= MAX_ORDER_BYTES) {
-            return Ok(Answer::too_large().accepted()?);
+            return Ok(desk::too_large().accepted()?);
         }
         let answer = match &self.store {
             Some(grants) => desk::obey(grants, order.clone(), drop),

@@ -6,7 +6,7 @@ mod endpoint;
 mod local;
 mod remote;
 mod report;
-mod token;
+mod tenant;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -42,10 +42,14 @@ pub(crate) fn take_orders(
 
 pub(crate) fn grant(args: &GrantArgs, settings: &Settings, output: Output) -> Result<(), Failure> {
     let remote = Remote::new(args)?;
-    let is_remote = remote.is_some();
-    let mut line = match remote {
-        Some(remote) => Line::Remote(remote),
-        None => Line::Local(local::Local::new(settings.state()?)?),
+    let is_remote = remote.is_some() || args.aim.tenant.is_some();
+    let mut line = match (remote, args.aim.contact(settings)?) {
+        (Some(_), Some(_)) => {
+            return Err(Failure::Usage("give either --server or --tenant".into()));
+        }
+        (Some(remote), None) => Line::Remote(remote),
+        (None, Some(contact)) => Line::Tenant(contact),
+        (None, None) => Line::Local(local::Local::new(settings.state()?)?),
     };
     let wait = args.wait.0;
     match &args.verb {
@@ -71,6 +75,7 @@ pub(crate) fn in_force(settings: &Settings) -> Result<Vec<Grant>, Failure> {
 enum Line {
     Local(local::Local),
     Remote(Remote),
+    Tenant(tenants::Contact),
 }
 
 impl Line {
@@ -90,6 +95,7 @@ impl Line {
         let answer = patiently(wait, || match self {
             Self::Local(local) => local.ask(order),
             Self::Remote(remote) => remote.ask(order),
+            Self::Tenant(contact) => tenant::ask(contact, order),
         })?;
         serde_json::from_str(&answer).map_err(|_| {
             Failure::Failed("the server's answer is not one that this version reads".into())

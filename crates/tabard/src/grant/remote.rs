@@ -4,10 +4,12 @@ use web::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use web::http::{HeaderMap, HeaderValue};
 use web::{Client, Credentials, Url};
 
-use super::desk::{Answer, Order};
-use super::endpoint::{ADD, JSON, LIST, REMOVE};
-use super::{GrantArgs, Setback, token};
+use super::desk::Order;
+use super::endpoint::{ADD, LIST, REMOVE};
+use super::{GrantArgs, Setback};
+use crate::answer::{Answer, JSON};
 use crate::failure::{Context, Failure};
+use crate::token;
 
 /// Above a page that ends with the largest job.
 const MAX_REPLY_BYTES: usize = 64 << 20;

@@ -6,19 +6,28 @@ use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use web::Head;
+use web::http::header::AUTHORIZATION;
+
 /// In hex, the shortest has 128 bits.
 const TOKEN_BYTES: RangeInclusive<usize> = 32..=1024;
 const MAX_FILE_BYTES: u64 = 64 << 10;
 
 /// There is at least one.
-pub(super) fn read(path: &Path) -> Result<Vec<String>, String> {
+pub(crate) fn read(path: &Path) -> Result<Vec<String>, String> {
     read_checked(path).map_err(|why| format!("cannot use the token file {path:?}: {why}"))
 }
 
 /// `blake3::Hash` compares in constant time, and hashing first hides the tokens' lengths.
-pub(super) fn is_among(offered: &[u8], tokens: &[String]) -> bool {
+pub(crate) fn is_among(offered: &[u8], tokens: &[String]) -> bool {
     let offered = blake3::hash(offered);
     tokens.iter().fold(false, |found, token| found | (blake3::hash(token.as_bytes()) == offered))
+}
+
+/// The scheme's letter case does not matter (RFC 9110, section 11.1).
+pub(crate) fn bearer(head: &Head) -> Option<&[u8]> {
+    let (scheme, token) = head.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim_start().as_bytes())
 }
 
 fn read_checked(path: &Path) -> Result<Vec<String>, Box<dyn std::error::Error>> {

@@ -1,0 +1,155 @@
+//! The kinds of value that an order holds, each readable from a flag and from JSON.
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use base64ct::{Base64, Encoding};
+use serde::{Deserialize, Deserializer, Serialize};
+use tenants::MAX_CONFIG_BYTES;
+
+const UNITS: [(char, u32); 4] = [('T', 40), ('G', 30), ('M', 20), ('K', 10)];
+
+/// So many bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "WrittenSize")]
+pub(crate) struct Size(pub u64);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a size such as 1048576 or \"10G\"")]
+enum WrittenSize {
+    Number(u64),
+    Text(String),
+}
+
+impl FromStr for Size {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let with_unit = |(letter, shift): (char, u32)| {
+            Some((text.strip_suffix([letter, letter.to_ascii_lowercase()])?, shift))
+        };
+        let (digits, shift) = UNITS.into_iter().find_map(with_unit).unwrap_or((text, 0));
+        let bytes = digits.parse::<u64>().ok().and_then(|number| number.checked_mul(1 << shift));
+        bytes.map(Self).ok_or("a size is a whole number, with or without K, M, G or T, as in 10G")
+    }
+}
+
+impl TryFrom<WrittenSize> for Size {
+    type Error = &'static str;
+
+    fn try_from(written: WrittenSize) -> Result<Self, Self::Error> {
+        match written {
+            WrittenSize::Number(bytes) => Ok(Self(bytes)),
+            WrittenSize::Text(text) => text.parse(),
+        }
+    }
+}
+
+/// Rounded to a tenth of its unit.
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((letter, shift)) = UNITS.into_iter().find(|(_, shift)| self.0 >> shift > 0) else {
+            return f.pad(&self.0.to_string());
+        };
+        let number = format!("{:.1}", self.0 as f64 / (1u64 << shift) as f64);
+        f.pad(&format!("{}{letter}", number.trim_end_matches(".0")))
+    }
+}
+
+/// A number of CPUs. JSON would turn NaN and infinity into `null`, which lifts the limit.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Cpus(pub f64);
+
+impl FromStr for Cpus {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.parse().ok().filter(|number: &f64| number.is_finite());
+        number.map(Self).ok_or("write a number, as in 0.5 or 2")
+    }
+}
+
+/// A setting that can be taken away: with `none` in a flag, and `null` in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct OrNone<T>(pub Option<T>);
+
+impl<T: FromStr> FromStr for OrNone<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        (text != "none").then(|| text.parse()).transpose().map(Self)
+    }
+}
+
+/// Tells a field that is `null` from one that is absent.
+pub(super) fn given<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
+}
+
+/// What a file holds. The command reads it, so the node opens no path that it is told.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "WrittenContent", into = "WrittenContent")]
+pub(crate) struct Content {
+    pub bytes: Vec<u8>,
+    /// Known only to the command.
+    pub origin: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a file's text, or {\"base64\": \"...\"}")]
+enum WrittenContent {
+    Text(String),
+    Binary { base64: String },
+}
+
+impl Content {
+    pub(super) fn read(path: impl AsRef<Path>) -> Result<Self, String> {
+        let (mut bytes, origin) = (Vec::new(), path.as_ref().to_owned());
+        File::open(&origin)
+            .and_then(|file| file.take(MAX_CONFIG_BYTES as u64 + 1).read_to_end(&mut bytes))
+            .map_err(|error| format!("cannot read {origin:?}: {error}"))?;
+        if bytes.len() > MAX_CONFIG_BYTES {
+            return Err(format!("{origin:?} is larger than {MAX_CONFIG_BYTES} bytes"));
+        }
+        Ok(Self { bytes, origin })
+    }
+}
+
+impl TryFrom<WrittenContent> for Content {
+    type Error = base64ct::Error;
+
+    fn try_from(written: WrittenContent) -> Result<Self, Self::Error> {
+        let bytes = match written {
+            WrittenContent::Text(text) => text.into_bytes(),
+            WrittenContent::Binary { base64 } => Base64::decode_vec(&base64)?,
+        };
+        Ok(Self { bytes, origin: PathBuf::new() })
+    }
+}
+
+impl From<Content> for WrittenContent {
+    fn from(content: Content) -> Self {
+        Self::Binary { base64: Base64::encode_string(&content.bytes) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_a_whole_number_with_a_binary_unit() {
+        assert_eq!(["512", "2k", "10G"].map(str::parse), [512, 2048, 10 << 30].map(Size).map(Ok));
+        for bad in ["", "G", "-1", "1.5G", "10GB", "99999999T"] {
+            assert!(bad.parse::<Size>().is_err(), "{bad}");
+        }
+        let shown = [0, 1536, 10 << 30, 100 << 40].map(|bytes| Size(bytes).to_string());
+        assert_eq!(shown, ["0", "1.5K", "10G", "100T"]);
+    }
+}
