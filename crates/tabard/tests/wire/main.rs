@@ -31,6 +31,7 @@ mod searching;
 mod security;
 mod serving;
 mod submounts;
+mod tenants;
 mod tls;
 mod udp;
 mod version_2;

@@ -28,7 +28,7 @@ pub(super) const FREELY: &[&[c_long]] = &[
     &[SYS_setfsuid, SYS_setfsgid, SYS_setgroups, SYS_capset, SYS_umask],
     // Finding files, and looking at them.
     &[SYS_openat, SYS_openat2, SYS_close, SYS_getdents64, SYS_readlinkat, SYS_faccessat2],
-    &[SYS_statx, SYS_fstat, SYS_newfstatat, SYS_fstatfs, SYS_name_to_handle_at],
+    &[SYS_statx, SYS_fstat, SYS_newfstatat, SYS_fstatfs, SYS_faccessat, SYS_name_to_handle_at],
     // Their contents.
     &[SYS_read, SYS_pread64, SYS_preadv2, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek],
     &[SYS_ftruncate, SYS_fallocate, SYS_copy_file_range, SYS_fsync, SYS_fdatasync, SYS_syncfs],
@@ -53,7 +53,7 @@ pub(super) const FREELY: &[&[c_long]] = &[
     #[cfg(target_arch = "x86_64")]
     &[SYS_open, SYS_readlink, SYS_mkdir, SYS_unlink, SYS_rename, SYS_chmod, SYS_stat, SYS_lstat],
     #[cfg(target_arch = "x86_64")]
-    &[SYS_poll, SYS_epoll_wait, SYS_time],
+    &[SYS_access, SYS_poll, SYS_epoll_wait, SYS_time],
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     &[RENAMEAT],
 ];

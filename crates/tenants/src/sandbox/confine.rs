@@ -33,13 +33,16 @@ impl Confined {
 }
 
 /// Confines this process, which [`launch`](super::launch) or [`run`](super::run) has started and
-/// which has one thread. After an error it must exit.
+/// which has one thread. Its working folder becomes [`CONFIG`](super::CONFIG), so that messages can
+/// call the tenant's files by their bare names. After an error it must exit.
 pub fn confine(needs: &Needs) -> io::Result<Confined> {
     let mut channel = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let orders = hear_orders(&channel).step("hear from the node, which alone starts tenants")?;
     rustix::process::setsid().step("start a session")?;
     isolation::close_inherited().step("close descriptors")?;
     NAME_SERVICE.iter().chain(needs.libraries).copied().for_each(isolation::keep_loaded);
+    // At its first use rustix reads the auxiliary vector, in ways that are about to be shut.
+    rustix::param::page_size();
 
     if orders.has(Layer::NetworkNamespace) {
         // The tenant will have no capability over its network, not even to bind port 111.

@@ -120,6 +120,6 @@ fn in_new_root(path: &str) -> io::Result<PathBuf> {
 fn pivot() -> io::Result<()> {
     rustix::process::pivot_root(".", ".")?;
     unmount(".", UnmountFlags::DETACH)?;
-    std::env::set_current_dir("/")?;
+    std::env::set_current_dir(CONFIG)?;
     Ok(mount_remount("/", MountFlags::BIND | READ_ONLY, "")?)
 }

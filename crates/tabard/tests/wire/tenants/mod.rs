@@ -1,0 +1,3 @@
+//! Tenants: the node, its commands, and the confined server.
+
+mod confined;
