@@ -7,7 +7,10 @@
 mod machine;
 
 use std::io::{BufRead, BufReader, Write};
+use std::num::NonZero;
 use std::os::unix::net::UnixStream;
+use std::sync::{Condvar, Mutex};
+use std::thread;
 use std::time::Duration;
 
 use crate::namespace::{isolated, shell};
@@ -22,7 +25,29 @@ const SCRIPT_TIME_LIMIT: Duration = Duration::from_secs(300);
 pub fn with_guest(test: impl FnOnce(&mut Guest)) {
     // This may have to download, which is impossible once isolated.
     machine::prepare_kernel();
+    let _place = Place::take();
     isolated(|| test(&mut Guest::boot(Clock::Host)));
+}
+
+/// Most tests wait more than they work, so many run at once. An emulator works.
+struct Place;
+
+static GUESTS: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
+
+impl Place {
+    fn take() -> Self {
+        let most = thread::available_parallelism().map_or(1, NonZero::get) + 1;
+        let running = GUESTS.0.lock().expect("counting guests");
+        *GUESTS.1.wait_while(running, |running| *running >= most).expect("counting guests") += 1;
+        Self
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        *GUESTS.0.lock().expect("counting guests") -= 1;
+        GUESTS.1.notify_one();
+    }
 }
 
 /// The running guest. It sees the host's files, but may miss changes to those it has already read,

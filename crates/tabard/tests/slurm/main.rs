@@ -103,8 +103,8 @@ fn submit(guest: &mut Guest, flags: &str, first: &str, on_term: &str) {
                 trap \"{on_term}; exit\" TERM
                 {first}
                 : > started
-                cat go > /dev/null &
-                wait'"
+                # Slurm may signal the child first.
+                until {{ cat go > /dev/null & wait $!; }}; do :; done'"
         ),
     );
     wait_until(guest, "[[ -e /run/work/started ]]");

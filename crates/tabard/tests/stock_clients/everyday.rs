@@ -9,9 +9,9 @@ use crate::setup::{
 };
 
 crate::on_every_version!(
-    git_sed_and_tar_work,
-    a_large_directory_is_listed_and_removed,
-    a_copy_outlives_the_server,
+    git_sed_and_tar_work: v4_2,
+    a_large_directory_is_listed_and_removed: v4_2,
+    a_copy_outlives_the_server: v3,
 );
 
 /// A real tree with symlinks, from a package that git depends on.

@@ -15,7 +15,7 @@ use crate::setup::{
     Folder, NFS_PORT, SHORT_LEASE, VERSIONS, mount, serve, start_client_daemons, usual_server,
 };
 
-crate::on_every_version!(a_lock_is_reclaimed_before_a_rival_can_take_it);
+crate::on_every_version!(a_lock_is_reclaimed_before_a_rival_can_take_it: v4_2);
 
 /// Stands beside the versions for a program on the server.
 const LOCAL: &str = "local";

@@ -8,7 +8,7 @@ use crate::setup::{
     Folder, NFS_PORT, VERSIONS, mount, mount_statistics, serve, start_client_daemons, tabard,
 };
 
-crate::on_every_version!(file_systems_inside_an_export_show_as_its_options_say);
+crate::on_every_version!(file_systems_inside_an_export_show_as_its_options_say: v3);
 
 const RPCBIND_PROGRAM: &str = "100000";
 const NFS_PROGRAM: &str = "100003";

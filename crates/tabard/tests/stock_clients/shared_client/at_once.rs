@@ -8,7 +8,7 @@ use testkit::Guest;
 use super::{serve_cloaked, two_users_files};
 use crate::setup::{ALICE, BOB, mount, start_client_daemons};
 
-crate::on_every_version!(racing_users_never_read_each_others_files);
+crate::on_every_version!(racing_users_never_read_each_others_files: v3);
 
 const RACE: &str = include_str!("race.sh");
 

@@ -5,7 +5,7 @@ use testkit::Guest;
 use super::{serve_cloaked, two_users_files};
 use crate::setup::{ALICE, BOB, User, mount, start_client_daemons};
 
-crate::on_every_version!(users_who_take_turns_get_their_own_views);
+crate::on_every_version!(users_who_take_turns_get_their_own_views: v4_2);
 
 const ABSENT: &str = "No such file or directory";
 
