@@ -157,3 +157,37 @@ fn rival(folder: &Folder) -> (Nlm, Lock) {
     let file = nfs.lookup(&nfs.mount(folder.path()).unwrap(), "file").unwrap().handle;
     (Nlm { name: "rival".into(), ..Nlm::new(connect()) }, Lock::on(&file))
 }
+
+#[test]
+#[ignore = "slow: scripts/test -- --ignored"]
+fn a_lock_ends_with_its_grant_and_a_later_job_starts_afresh() {
+    with_guest(|guest| {
+        let folder = Folder::with("touch file; chmod 666 file");
+        let server = serve(&format!("{} {}(rw,grants)", folder.path(), Guest::IPV4));
+        let grant = |words: &str| {
+            let args: Vec<&str> = ["grant"].into_iter().chain(words.split(' ')).collect();
+            assert!(server.run(&args).status.success());
+        };
+        let add = format!("add job --uid 1000 --client {} --for 1h", Guest::IPV4);
+        start_client_daemons(guest);
+        guest.run("mkdir -m 777 /run/job; mkfifo -m 666 /run/job/go");
+        grant(&add);
+        for version in VERSIONS {
+            let at = format!("/mnt/{version}");
+            mount(guest, folder.path(), &format!("vers={version}"), &at);
+            let script = format!(
+                "exec 3>> {at}/file; flock 3; : > /run/job/{version}; read < /run/job/go
+                dd if=/dev/zero count=1 conv=fsync status=none >&3 2> /dev/null || echo lost"
+            );
+            let job = guest.start(1000, &script);
+            guest.run(&format!("until [[ -e /run/job/{version} ]]; do sleep 0.2; done"));
+            assert!(is_refused(guest, &folder, LOCAL));
+            grant("remove job");
+            wait_for("the lock to end", || (!is_refused(guest, &folder, LOCAL)).then_some(()));
+            grant(&add);
+            guest.run("echo > /run/job/go");
+            assert_eq!(guest.finish(job) == "lost", version != "3", "{version}");
+            guest.run_as(1000, &format!("exec 3>> {at}/file; flock -n 3; echo anew >&3"));
+        }
+    });
+}
