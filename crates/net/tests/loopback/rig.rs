@@ -146,7 +146,7 @@ pub(crate) fn pattern(len: usize) -> Vec<u8> {
     (0..=250).cycle().take(len).collect()
 }
 
-pub(crate) struct Client(pub(crate) TcpStream);
+pub(crate) struct Client<S = TcpStream>(pub(crate) S);
 
 impl Client {
     pub(crate) fn new(stream: TcpStream) -> Self {
@@ -156,6 +156,15 @@ impl Client {
         Self(stream)
     }
 
+    #[track_caller]
+    pub(crate) fn assert_unanswered(&mut self) {
+        self.0.set_nonblocking(true).unwrap();
+        assert_eq!(self.0.peek(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+        self.0.set_nonblocking(false).unwrap();
+    }
+}
+
+impl<S: Read + Write> Client<S> {
     pub(crate) fn write(&mut self, bytes: &[u8]) {
         self.0.write_all(bytes).unwrap();
     }
@@ -186,12 +195,5 @@ impl Client {
     pub(crate) fn assert_closed(&mut self) {
         let read = self.0.read(&mut [0]).map_err(|error| error.kind());
         assert!(matches!(read, Ok(0) | Err(ErrorKind::ConnectionReset)), "{read:?}");
-    }
-
-    #[track_caller]
-    pub(crate) fn assert_unanswered(&mut self) {
-        self.0.set_nonblocking(true).unwrap();
-        assert_eq!(self.0.peek(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
-        self.0.set_nonblocking(false).unwrap();
     }
 }

@@ -4,7 +4,7 @@ mod certificates;
 mod records;
 mod upgrade;
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{Read, Write};
 use std::sync::Arc;
 
 use net::{Limits, Transport};
@@ -13,7 +13,7 @@ use testkit::certificates::{Authority, Identity};
 use testkit::client::tls::rustls::ClientConnection;
 use testkit::client::tls::{SERVER_NAME, Tls, Wire};
 
-use crate::rig::{LAST, Rig, fragment, timeless};
+use crate::rig::{Client, LAST, Rig, fragment, timeless};
 
 /// A server with a certificate from `authority`, which also vouches for clients.
 struct Secure {
@@ -40,7 +40,7 @@ impl Secure {
     fn invited(&self) -> Peer {
         let mut client = self.rig.client(1);
         client.echo(b"starttls");
-        Peer(Wire::plain(client.0))
+        Client(Wire::plain(client.0))
     }
 
     fn connect(&self, own: Option<&Identity>) -> Peer {
@@ -55,22 +55,18 @@ impl Secure {
 
     /// What a call from this client is told of its connection.
     fn transport_of(&self, peer: &mut Peer) -> Transport {
-        peer.send(b"block");
+        peer.send(&[b"block"]);
         let transport = self.rig.held().connection.transport().clone();
         assert_eq!(peer.receive(), b"block");
         transport
     }
 }
 
-struct Peer(Wire);
+type Peer = Client<Wire>;
 
 impl Peer {
     fn session(&mut self) -> &mut ClientConnection {
         self.0.session.as_mut().unwrap()
-    }
-
-    fn send(&mut self, record: &[u8]) {
-        self.0.write_all(&fragment(record, LAST)).unwrap();
     }
 
     /// What would go to the socket, were these records sent.
@@ -89,27 +85,6 @@ impl Peer {
     /// The server may hang up at any point.
     fn send_raw(&mut self, bytes: &[u8]) {
         self.0.socket.write_all(bytes).ok();
-    }
-
-    #[track_caller]
-    fn receive(&mut self) -> Vec<u8> {
-        let mut header = [0; 4];
-        self.0.read_exact(&mut header).unwrap();
-        let mut record = vec![0; (u32::from_be_bytes(header) ^ LAST) as usize];
-        self.0.read_exact(&mut record).unwrap();
-        record
-    }
-
-    #[track_caller]
-    fn echo(&mut self, record: &[u8]) {
-        self.send(record);
-        assert!(self.receive() == record);
-    }
-
-    #[track_caller]
-    fn assert_closed(&mut self) {
-        let read = self.0.read(&mut [0]).map_err(|error| error.kind());
-        assert!(matches!(read, Ok(0) | Err(ErrorKind::ConnectionReset)), "{read:?}");
     }
 
     /// The server's fatal alert, in words.

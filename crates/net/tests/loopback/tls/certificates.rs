@@ -113,7 +113,7 @@ fn a_session_ends_when_any_certificate_under_it_expires() {
     peers.iter_mut().for_each(|peer| peer.echo(b"in time"));
     eventually(|| SystemTime::now() > end + Duration::from_secs(1));
     for peer in &mut peers {
-        peer.send(b"too late");
+        peer.send(&[b"too late"]);
         peer.assert_closed();
     }
 }
@@ -134,7 +134,7 @@ fn removing_an_authority_ends_its_sessions_and_no_others() {
     assert!(secure.tls.reload_if_settled().unwrap());
     halfway.0.shake_hands(&super::Tls::new(&secure.authority, Some(&other.issue(&["c"])))).unwrap();
     for peer in [&mut dropped, &mut halfway] {
-        peer.send(b"distrusted");
+        peer.send(&[b"distrusted"]);
         peer.assert_closed();
     }
     kept.echo(b"trusted");

@@ -14,7 +14,7 @@ use testkit::client::tls::rustls::pki_types::{CertificateDer, pem::PemObject};
 use testkit::client::tls::rustls::{ClientConfig, ConnectionTrafficSecrets, RootCertStore};
 
 use super::{Peer, Secure};
-use crate::rig::{LAST, fragment, pattern, timeless};
+use crate::rig::{Client, LAST, fragment, pattern, timeless};
 
 #[test]
 fn every_cipher_carries_records_of_every_size() {
@@ -47,7 +47,7 @@ fn pipelined_calls_survive_any_cutting() {
         tls.0.max_fragment_size = record_size;
         let mut peer = secure.connect_as(&tls);
         let sealed = peer.seal(&calls.each_ref().map(Vec::as_slice));
-        let mut sender = Peer(super::Wire::plain(peer.0.socket.try_clone().unwrap()));
+        let mut sender = Client(super::Wire::plain(peer.0.socket.try_clone().unwrap()));
         thread::scope(|scope| {
             scope.spawn(|| sealed.chunks(piece).for_each(|bytes| sender.send_raw(bytes)));
             calls.iter().for_each(|call| assert!(peer.receive() == *call));
@@ -133,19 +133,19 @@ fn key_updates_are_limited_only_while_no_data_comes() {
 fn a_worn_key_ends_the_session_once_running_calls_are_answered() {
     let secure = Secure::with(Limits { records_per_key: 10, ..timeless() });
     let mut reader = secure.connect(None);
-    reader.send(b"block");
+    reader.send(&[b"block"]);
     let held = secure.rig.held();
-    reader.send(b"big");
+    reader.send(&[b"big"]);
     assert_eq!(reader.receive().len(), MAX_RECORD);
-    reader.send(b"one too many");
+    reader.send(&[b"one too many"]);
     drop(held);
     assert_eq!(reader.receive(), b"block");
     reader.assert_closed();
 
     let mut writer = secure.connect(None);
-    (0..9).for_each(|_| writer.send(b"silent"));
+    (0..9).for_each(|_| writer.send(&[b"silent"]));
     writer.echo(b"tenth");
-    writer.send(b"one too many");
+    writer.send(&[b"one too many"]);
     writer.assert_closed();
 }
 

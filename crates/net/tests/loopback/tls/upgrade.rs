@@ -6,8 +6,8 @@ use std::time::Duration;
 use net::{Limits, SendError, Transport};
 use testkit::client::tls::Tls;
 
-use super::{Peer, Secure};
-use crate::rig::{LAST, MIB, Rig, fragment, timeless};
+use super::Secure;
+use crate::rig::{Client, LAST, MIB, Rig, fragment, timeless};
 
 fn client_hello(secure: &Secure) -> Vec<u8> {
     let mut hello = Vec::new();
@@ -26,10 +26,10 @@ fn a_handle_keeps_the_standing_of_the_call_that_it_came_with() {
     client.echo(b"starttls");
     assert_eq!(early.send(b"in the clear"), Err(SendError::Closed));
 
-    let mut peer = Peer(testkit::client::tls::Wire::plain(client.0));
+    let mut peer = Client(testkit::client::tls::Wire::plain(client.0));
     peer.0.shake_hands(&Tls::new(&secure.authority, None)).unwrap();
     assert_eq!(peer.session().alpn_protocol(), Some(&b"sunrpc"[..]));
-    peer.send(b"block");
+    peer.send(&[b"block"]);
     let late = secure.rig.held().connection;
     assert_eq!(peer.receive(), b"block");
     assert_eq!((early.transport(), late.transport()), (&Transport::Plain, &Transport::Tls));
@@ -38,7 +38,7 @@ fn a_handle_keeps_the_standing_of_the_call_that_it_came_with() {
 
     early.send(b"callback").unwrap();
     assert_eq!(peer.receive(), b"callback");
-    peer.send(b"starttls");
+    peer.send(&[b"starttls"]);
     peer.assert_closed();
 }
 
