@@ -6,6 +6,7 @@ mod isolation;
 mod kernel;
 mod rules;
 mod security;
+mod tenants;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -26,6 +27,8 @@ pub(crate) enum Section {
     Isolation,
     /// Memory, starting, and very large trees
     Footprint,
+    /// Boarding, memory and throughput of tenants, and a flooded one's neighbour
+    Tenants,
 }
 
 /// What every section is told.
@@ -53,6 +56,7 @@ impl Section {
             Self::Kernel => plain(kernel::measure(run)),
             Self::Isolation => plain(isolation::measure(run)),
             Self::Footprint => plain(footprint::measure(run)),
+            Self::Tenants => plain(tenants::measure(run)),
         }
     }
 }
@@ -67,4 +71,19 @@ impl Run {
     fn scale<T>(&self, full: T, quick: T) -> T {
         if self.quick { quick } else { full }
     }
+}
+
+/// Each contender's samples, one from each round. They take it in turns to go first.
+fn in_turns<T>(
+    rounds: usize,
+    contenders: usize,
+    mut sample: impl FnMut(usize) -> T,
+) -> Vec<Vec<T>> {
+    let mut samples = Vec::from_iter((0..contenders).map(|_| Vec::new()));
+    for round in 0..rounds {
+        for contender in (round..round + contenders).map(|turn| turn % contenders) {
+            samples[contender].push(sample(contender));
+        }
+    }
+    samples
 }

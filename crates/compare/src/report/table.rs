@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::numbers::{figure, verdict};
+
 /// The first column names the row. The others hold figures, and are aligned to the right.
 pub(crate) struct Table<const COLUMNS: usize> {
     heads: [&'static str; COLUMNS],
@@ -17,6 +19,14 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
     pub(crate) fn add(&mut self, row: [String; COLUMNS]) {
         eprintln!("  {}", row.join(" | "));
         self.rows.push(row);
+    }
+}
+
+impl Table<4> {
+    /// What was measured, its value, the limit that it should stay under, and whether it does.
+    pub(crate) fn add_below(&mut self, what: &str, value: f64, limit: f64, unit: &str) {
+        let (measured, target) = (format!("{} {unit}", figure(value)), format!("< {limit} {unit}"));
+        self.add([what.into(), measured, target, verdict(value < limit)]);
     }
 }
 

@@ -31,6 +31,10 @@ impl<'a> Target<'a> {
         Self { folder, pid: server.pid(), port, mount_port, caller: CALLER.on_server() }
     }
 
+    pub(crate) fn at_usual_port(pid: u32, folder: &'a Path, caller: u32) -> Self {
+        Self { folder, pid, port: 2049, mount_port: 2049, caller }
+    }
+
     /// The load is still to be added.
     pub(crate) fn command(&self, generator: &Path, host: &str) -> Command {
         let mut command = Command::new(generator);

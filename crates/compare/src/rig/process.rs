@@ -72,6 +72,11 @@ pub(crate) fn peak_resident_mib(pid: u32) -> f64 {
     status_mib(pid, "VmHWM:")
 }
 
+/// Each shared page counts for its share.
+pub(crate) fn proportional_mib(pid: u32) -> f64 {
+    number_after("Pss:", pid, "smaps_rollup") / 1024.0
+}
+
 fn status_mib(pid: u32, label: &str) -> f64 {
     number_after(label, pid, "status") / 1024.0
 }

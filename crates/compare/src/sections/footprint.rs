@@ -35,24 +35,24 @@ pub(super) fn measure(run: &Run) -> String {
     let new_site = || Site::new(&run.binary, &disk.root);
 
     let mut table = Table::new(["What", "Measured", "Target", "Met"]);
-    let mut below = |what: &str, value: f64, limit: f64, unit: &str| {
-        let (measured, target) = (format!("{} {unit}", figure(value)), format!("< {limit} {unit}"));
-        table.add([what.into(), measured, target, verdict(value < limit)]);
-    };
-
     let (idle, added) = hold_connections(&new_site(), connections);
-    below("Resident when idle", idle, 12.0, "MiB");
-    below(&format!("Added by {} idle connections", whole(connections)), added, 100.0, "MiB");
+    table.add_below("Resident when idle", idle, 12.0, "MiB");
+    table.add_below(
+        &format!("Added by {} idle connections", whole(connections)),
+        added,
+        100.0,
+        "MiB",
+    );
     let used = new_site();
     let peak = walk_tree(&used, files);
-    below(&format!("Peak in a walk of {} files", whole(files)), peak, 256.0, "MiB");
+    table.add_below(&format!("Peak in a walk of {} files", whole(files)), peak, 256.0, "MiB");
 
     let fresh = median((0..STARTS).map(|_| new_site().start().first_reply_ms));
-    below("First reply, with a new state folder", fresh, 50.0, "ms");
+    table.add_below("First reply, with a new state folder", fresh, 50.0, "ms");
     let after_stop = median((0..STARTS).map(|_| used.start().stop()));
-    below("First reply, with the state of that walk", after_stop, 50.0, "ms");
+    table.add_below("First reply, with the state of that walk", after_stop, 50.0, "ms");
     let after_crash = median((0..STARTS).map(|turn| start_after_crash(&used, turn)));
-    below("The same after `kill -9`", after_crash, 50.0, "ms");
+    table.add_below("The same after `kill -9`", after_crash, 50.0, "ms");
 
     let small = || cpu_per_entry(&new_site(), "small", few);
     let (before, large) = (small(), cpu_per_entry(&new_site(), "large", files));

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Results, Run};
+use super::{Results, Run, in_turns};
 use crate::report::chart::{self, Bar, Panel};
 use crate::report::numbers::{figure, median, percentile, verdict, whole};
 use crate::report::page::CHART_FILE;
@@ -114,7 +114,9 @@ pub(super) fn measure(run: &Run) -> Results {
         for workload in &WORKLOADS {
             let ours = workload.rows.iter().map(|row| &tabard[row.export as usize]);
             let contenders = Vec::from_iter([&ganesha].into_iter().chain(ours));
-            let samples = in_turns(run, &contenders, workload, shape);
+            let samples = in_turns(run.scale(5, 1), contenders.len(), |contender| {
+                sample(run, contenders[contender], workload, shape)
+            });
             for (row, ours) in workload.rows.iter().zip(&samples[1..]) {
                 let target = row.targets.map(|targets| targets[shape]);
                 let (bar, cells) = compare(row.label, target, ours, &samples[0]);
@@ -127,17 +129,6 @@ pub(super) fn measure(run: &Run) -> Results {
     }
     text += &format!("\nNFS-Ganesha is version {}.\n", Ganesha::version());
     Results { text, chart: Some(chart::draw(TITLE, &panels)) }
-}
-
-/// Each contender's samples. They take it in turns to go first.
-fn in_turns(run: &Run, contenders: &[&Target], load: &Workload, shape: usize) -> Vec<Vec<Sample>> {
-    let mut samples = Vec::from_iter(contenders.iter().map(|_| Vec::new()));
-    for round in 0..run.scale(5, 1) {
-        for turn in (round..round + contenders.len()).map(|turn| turn % contenders.len()) {
-            samples[turn].push(sample(run, contenders[turn], load, shape));
-        }
-    }
-    samples
 }
 
 fn compare(
