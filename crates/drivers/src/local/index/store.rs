@@ -25,11 +25,15 @@ type Table = TableDefinition<'static, &'static [u8; 24], &'static [u8]>;
 const YOUNG: Table = TableDefinition::new("places-v1");
 const OLD: Table = TableDefinition::new("old-places-v1");
 const MAX_YOUNG: u64 = 8_000_000;
+/// On a small disk, such as a tenant's, `YOUNG` has a row for this many of the disk's bytes. With
+/// usual names the index then stays under half, and leaves room for the records that matter more.
+const DISK_BYTES_PER_ROW: u64 = 2048;
 const CACHE_BYTES: usize = 8 << 20;
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Store {
     path: PathBuf,
+    max_young: u64,
     state: RwLock<State>,
 }
 
@@ -41,7 +45,14 @@ enum State {
 
 impl Store {
     pub(super) fn open(path: &Path) -> Self {
-        let store = Self { path: path.to_owned(), state: RwLock::new(State::Closed) };
+        let disk = rustix::fs::statvfs(path.parent().unwrap_or(path)).ok();
+        let bytes = disk.map(|disk| disk.f_blocks.saturating_mul(disk.f_frsize)).filter(|n| *n > 0);
+        Self::open_on(bytes.unwrap_or(u64::MAX), path)
+    }
+
+    fn open_on(disk_bytes: u64, path: &Path) -> Self {
+        let max_young = MAX_YOUNG.min(disk_bytes / DISK_BYTES_PER_ROW);
+        let store = Self { path: path.to_owned(), max_young, state: RwLock::new(State::Closed) };
         if !store.reopen() {
             store.reopen();
         }
@@ -64,12 +75,17 @@ impl Store {
         if matches!(*self.state.read(), State::Failed(when) if when.elapsed() > RETRY_AFTER) {
             self.reopen();
         }
+        let at_once = usize::try_from(self.max_young / 2).unwrap_or(usize::MAX);
+        batch.chunks(at_once.max(1)).for_each(|rows| self.commit(rows));
+    }
+
+    fn commit(&self, batch: &[(Key, Hint)]) {
         self.with(|database| {
             let transaction = begin(database)?;
             if !apply(&transaction, batch)? {
                 return Ok(transaction.abort()?);
             }
-            if transaction.open_table(YOUNG)?.len()? > MAX_YOUNG {
+            if transaction.open_table(YOUNG)?.len()? > self.max_young {
                 transaction.delete_table(OLD)?;
                 transaction.rename_table(YOUNG, OLD)?;
                 transaction.open_table(YOUNG)?;
@@ -214,4 +230,23 @@ fn decode(bytes: &[u8]) -> Option<Hint> {
         Some(StoredHandle { region, kind, bytes: bytes.into() })
     });
     Some(Hint::At(Place { parent: NodeId::new(parent)?, name, handle, earlier: None }.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn on_a_small_disk_the_newest_hints_are_kept_in_half_of_it() {
+        let (disk_bytes, file) = (8 << 20, tempfile::NamedTempFile::new().unwrap());
+        let store = Store::open_on(disk_bytes, file.path());
+        let (parent, name) = (NodeId::from_pair(1, 1), [b'n'; 40].into());
+        let hint = Hint::At(Place { parent, name, handle: None, earlier: None }.into());
+        store.write(&Vec::from_iter((0..40_000).map(|number| ((0, number, 0), hint.clone()))));
+        assert!(store.get(&(0, 39_999, 0)).is_some() && store.get(&(0, 0, 0)).is_none());
+        let used = file.path().metadata().unwrap().blocks() * 512;
+        assert!(used < disk_bytes / 2, "{used} bytes");
+    }
 }
