@@ -115,7 +115,10 @@ fn find_host(
             (libc::ERANGE, _) if len < MAX_BUFFER_LEN => len *= 4,
             (libc::ERANGE, _) => return Err(io::Error::other("the host's entry is too large")),
             (_, TRY_AGAIN) => return Err(io::Error::other("temporary failure in name resolution")),
-            (0, _) | (_, HOST_NOT_FOUND | NO_RECOVERY | NO_DATA) => return Ok(Host::default()),
+            // ENOENT comes from a system with no hosts file.
+            (0 | libc::ENOENT, _) | (_, HOST_NOT_FOUND | NO_RECOVERY | NO_DATA) => {
+                return Ok(Host::default());
+            }
             _ => return Err(io::Error::from_raw_os_error(errno)),
         }
     }

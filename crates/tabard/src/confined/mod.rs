@@ -50,10 +50,9 @@ pub(crate) fn run(mut cli: Cli, output: Output) -> Result<(), Failure> {
     let confined = sandbox::confine(&needs).context("cannot confine the tenant")?;
     IS_ON.store(true, Relaxed);
 
-    let if_given = |name: &str| Path::new(name).exists().then(|| name.into());
-    (cli.config, cli.state) = (if_given(SETTINGS), Some(STATE.into()));
-    let mut settings = Settings::new(&cli)?;
-    settings.keytab = if_given(KEYTAB);
+    cli.config = Path::new(SETTINGS).exists().then(|| SETTINGS.into());
+    cli.state = Some(STATE.into());
+    let settings = Settings::new(&cli)?;
     match cli.command {
         Command::Serve(_) => {
             start_logging(cli.verbose)?;
@@ -89,7 +88,8 @@ pub(crate) fn rates() -> Result<Rates, Failure> {
 /// Finds whatever mistake would keep `serve` from starting. It asks no directory server.
 fn check(settings: &Settings, output: Output) -> Result<(), Failure> {
     let Loaded { exports, mut warnings } = load_exports()?;
-    let keytab = settings.keytab.as_deref();
+    // `serve` finds it as the system's, so that it can come and go while the server runs.
+    let keytab = Some(Path::new(KEYTAB)).filter(|keytab| keytab.exists());
     let of_kerberos = kerberos::open(&rpc::Gss::default(), keytab, None, &exports)?;
     let tls = settings.tls.load(&exports)?;
     users::directory(settings, &exports)?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tenants::sandbox::printable;
+use tenants::sandbox::{RESOLVER, printable};
 use tenants::{Contact, FileName, Program, Terms};
 
 use crate::confined::SETTINGS;
@@ -34,7 +34,7 @@ impl Program for Server {
     }
 
     fn rereads(&self, file: &FileName) -> bool {
-        file.as_str() != SETTINGS
+        ![SETTINGS, RESOLVER].contains(&file.as_str())
     }
 
     fn reload(&self, contact: &Contact) -> io::Result<Option<String>> {

@@ -8,6 +8,7 @@ use testkit::client::rpc::{Auth, Client};
 use testkit::{Kdc, Slapd, isolated};
 
 use super::{Tenant, route};
+use crate::grants::done;
 use crate::site::{NOBODY, Shorthand, patiently};
 
 #[test]
@@ -16,16 +17,19 @@ fn principals_become_users_of_its_own_passwd_and_directory() {
         let (kdc, slapd) = (Kdc::start(), Slapd::start(&Slapd::user("bob", 5001, 500)));
         let mut tenant = Tenant::new("/ *(rw,sec=krb5:krb5i:krb5p)", "");
         assert!(tenant.check().unwrap().contains("nobody can log in with Kerberos"));
-        tenant.give_copy("keytab", kdc.keytab());
-        tenant.give("passwd", "alice:x:5000:600::/:\n");
         let mut table = slapd.table(&["ldaps://127.0.0.1"]);
         for name in ["password", "ca.pem"] {
             tenant.give_copy(name, slapd.file(name));
             table = table.replace(slapd.file(name).to_str().unwrap(), name);
         }
         tenant.give("config.toml", table);
-        assert_eq!(tenant.check().unwrap(), "");
         tenant.start();
+        tenant.give("keytab", "no keytab");
+        assert!(tenant.check().unwrap_err().to_string().contains("is not a keytab"));
+        tenant.give_copy("keytab", kdc.keytab());
+        tenant.give("passwd", "alice:x:5000:600::/:\n");
+        assert_eq!(tenant.check().unwrap(), "");
+        done(tenant.run("reload"));
 
         // The host has a user `daemon`.
         let users = [("alice", (5000, 600)), ("bob", (5001, 500)), ("daemon", (NOBODY, NOBODY))];
@@ -59,9 +63,11 @@ fn clients_are_named_by_its_own_hosts_netgroups_and_name_server() {
         let warnings = tenant.check().unwrap();
         assert_eq!(warnings.matches("knows only its own `hosts` file").count(), 2, "{warnings}");
 
+        tenant.start();
+        assert_eq!([admitted(2), admitted(3)], [[""; 0]; 2]);
         tenant.give("hosts", "127.0.0.2 pc.test\n");
         tenant.give("netgroup", "lab (pc.test,,)\n");
-        tenant.start();
+        done(tenant.run("reload"));
         assert_eq!([admitted(2), admitted(3)], [vec!["/host", "/pattern", "/group"], vec![]]);
 
         let name_server = UdpSocket::bind("127.0.0.53:53").unwrap();
