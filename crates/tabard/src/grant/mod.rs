@@ -28,6 +28,8 @@ use report::{Listing, Report};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// Twice what a full store gives. A tenant's server could otherwise go on for ever.
+const MAX_PAGES: usize = 200;
 
 /// Makes the server hear orders. The endpoint, if there is one, closes when it is dropped.
 pub(crate) fn take_orders(
@@ -81,7 +83,7 @@ enum Line {
 impl Line {
     fn list(&mut self, wait: Duration) -> Result<Vec<Grant>, Failure> {
         let (mut grants, mut after) = (Vec::new(), None);
-        loop {
+        for _ in 0..MAX_PAGES {
             let page: Page = self.ask(&Order::List(List { after: after.clone() }), wait)?;
             grants.extend(page.grants);
             if page.next <= after {
@@ -89,6 +91,7 @@ impl Line {
             }
             after = page.next;
         }
+        Err(Failure::Failed("the server's list of grants has no end".into()))
     }
 
     fn ask<T: DeserializeOwned>(&mut self, order: &Order, wait: Duration) -> Result<T, Failure> {
