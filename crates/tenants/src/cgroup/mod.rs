@@ -1,6 +1,8 @@
 //! Limits on a tenant's memory, CPU time and processes, through cgroups v1 or v2.
 
 mod hierarchy;
+#[cfg(test)]
+mod tests;
 
 use std::fs;
 use std::io::{self, ErrorKind};

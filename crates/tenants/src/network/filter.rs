@@ -137,7 +137,7 @@ impl<'a> Rules<'a> {
         rules
     }
 
-    /// Decides where the tenant may send.
+    /// Decides where the tenant may send. What no rule delivers is dropped.
     fn judge(&self) -> Vec<String> {
         let Self { ip, icmp, later_fragment, .. } = self;
         let mut rules = Vec::new();
@@ -148,7 +148,7 @@ impl<'a> Rules<'a> {
         // Nearly every packet ends here.
         rules.push(format!("{CONTINUES} {ip} daddr @callers goto deliver"));
         // A packet with a forged source can make a caller of anyone, so this comes first.
-        rules.push(format!("fib daddr oifname \"{LINK_PREFIX}*\" reject"));
+        rules.push(format!("fib daddr oifname \"{LINK_PREFIX}*\" drop"));
         for server in self.spec.directory_servers {
             let to = format!("{ip} daddr {}", server.ip());
             rules.push(format!("{to} {TCP_OR_UDP} th dport {} goto deliver", server.port()));
@@ -161,10 +161,9 @@ impl<'a> Rules<'a> {
             format!("{later_fragment} {ip} daddr @callers goto deliver"),
             format!("{icmp} type {{ echo-reply, destination-unreachable }} goto deliver"),
             // The host gets answers, and no calls.
-            "fib daddr type { local, broadcast, multicast, anycast } reject".to_owned(),
-            format!("{ip} daddr {} reject", self.names.gateway),
+            "fib daddr type { local, broadcast, multicast, anycast } drop".to_owned(),
+            format!("{ip} daddr {} drop", self.names.gateway),
             format!("{TCP_OR_UDP} {ip} daddr @callers goto deliver"),
-            "reject".to_owned(),
         ]);
         rules
     }

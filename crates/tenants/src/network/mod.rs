@@ -13,6 +13,8 @@ mod host;
 mod links;
 mod names;
 mod namespace;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::fs::File;

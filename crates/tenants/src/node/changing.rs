@@ -1,12 +1,13 @@
 //! Changing a tenant's terms, files, size and ids, with no more of a pause than each needs.
 
+use super::parts::state_size;
 use super::tenant::{Life, Tenant};
 use super::{Node, Plan, Refusal};
 use crate::contact::Contact;
 use crate::folder::Files;
 use crate::name::Name;
 use crate::record::{Phase, Record};
-use crate::volume::Resized;
+use crate::volume::{Resized, Volume};
 
 /// A record with the files that go with it.
 struct Version {
@@ -148,14 +149,22 @@ impl Tenant {
 
     /// Returns the size that the volume had. May leave the server stopped.
     fn resize(&self, life: &mut Life, size: u64) -> Result<u64, Refusal> {
-        let volume = self.volume()?;
+        let (volume, state) = (self.volume()?, self.state()?);
         let before = volume.usage()?.size;
-        if volume.resize(size)? == Resized::NeedsPause {
-            let _volume = self.claim_volume()?;
-            self.stop(life)?;
-            self.standing.lock().volume = None;
-            volume.resize_paused(size)?;
-            self.volume()?;
+        let mut resize = |volume: &Volume, size| -> Result<(), Refusal> {
+            if volume.resize(size)? == Resized::NeedsPause {
+                let _volume = self.claim_volume()?;
+                self.stop(life)?;
+                volume.resize_paused(size)?;
+            }
+            Ok(())
+        };
+        resize(&volume, size)?;
+        // With too little, the server only finds old handles more slowly.
+        if state.usage()?.size < state_size(size)
+            && let Err(why) = resize(&state, state_size(size))
+        {
+            tracing::warn!("{}: the server's own files keep the room they had: {why}", self.name);
         }
         Ok(before)
     }

@@ -17,8 +17,6 @@ use crate::record::{Record, Safeguard, Terms};
 use crate::sandbox::{self, Error, Exit, Identity, Layer, Process, Spec};
 use crate::volume::Volume;
 
-/// Room for two files of the log, and for the grants, clients and index of a busy server.
-const STATE_BYTES: u64 = 32 << 20;
 /// For a server to answer, or a check to finish.
 const TIME_TO_START: Duration = Duration::from_secs(60);
 /// For a server to finish its calls, and again for one that is killed to go.
@@ -29,13 +27,17 @@ const MISTAKEN: Exit = Exit::Code(2);
 impl Tenant {
     pub(super) fn create_volumes(&self, size: u64, owner: u32) -> io::Result<()> {
         Volume::create(&self.folder.volume().image, size, owner)?;
-        Volume::create(&self.folder.state().image, STATE_BYTES, owner)
+        Volume::create(&self.folder.state().image, state_size(size), owner)
     }
 
     pub(super) fn volume(&self) -> io::Result<Volume> {
         let volume = attach(&self.folder.volume())?;
         self.standing.lock().volume = Some(volume.clone());
         Ok(volume)
+    }
+
+    pub(super) fn state(&self) -> io::Result<Volume> {
+        attach(&self.folder.state())
     }
 
     pub(super) fn cgroup(&self, terms: &Terms) -> Option<Cgroup> {
@@ -62,7 +64,7 @@ impl Tenant {
     pub(super) fn furnish(&self, terms: &Terms) -> Result<Furniture, Refusal> {
         self.machine.check_safeguards(terms)?;
         self.limit(terms)?;
-        let (volume, state) = (self.volume()?, attach(&self.folder.state())?);
+        let (volume, state) = (self.volume()?, self.state()?);
         Ok(Furniture { volume, state, network: self.network(terms)? })
     }
 
@@ -176,6 +178,14 @@ struct Room<'a> {
     state: Option<&'a Volume>,
     network: Option<&'a Network>,
     config: &'a Path,
+}
+
+/// Room for the log, grants and clients, and for an index that is in proportion to the volume.
+pub(super) fn state_size(volume_size: u64) -> u64 {
+    const LEAST_MIB: u64 = 32;
+    const MOST_MIB: u64 = 16 << 10;
+    const SHARE: u64 = 128;
+    MOST_MIB.min(LEAST_MIB + (volume_size >> 20) / SHARE) << 20
 }
 
 fn attach(disk: &Disk) -> io::Result<Volume> {

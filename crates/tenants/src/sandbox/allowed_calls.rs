@@ -27,8 +27,8 @@ pub(super) const FREELY: &[&[c_long]] = &[
     &[SYS_getuid, SYS_geteuid, SYS_getgid, SYS_getegid, SYS_getgroups, SYS_capget],
     &[SYS_setfsuid, SYS_setfsgid, SYS_setgroups, SYS_capset, SYS_umask],
     // Finding files, and looking at them.
-    &[SYS_openat, SYS_openat2, SYS_close, SYS_getdents64, SYS_readlinkat, SYS_faccessat2],
-    &[SYS_statx, SYS_fstat, SYS_newfstatat, SYS_fstatfs, SYS_faccessat, SYS_name_to_handle_at],
+    &[SYS_openat, SYS_openat2, SYS_close, SYS_getdents64, SYS_readlinkat, SYS_name_to_handle_at],
+    &[SYS_statx, SYS_fstat, SYS_newfstatat, SYS_statfs, SYS_fstatfs, SYS_faccessat, SYS_faccessat2],
     // Their contents.
     &[SYS_read, SYS_pread64, SYS_preadv2, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek],
     &[SYS_ftruncate, SYS_fallocate, SYS_copy_file_range, SYS_fsync, SYS_fdatasync, SYS_syncfs],
@@ -78,8 +78,9 @@ pub(super) const BY_ARGUMENT: &[(c_long, &[Arg])] = &[
     (SYS_fcntl, &[OneOf(1, &[F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_DUPFD_CLOEXEC, F_SETPIPE_SZ])]),
     // Clients' locks, and Kerberos's on its keytab and its replay cache.
     (SYS_fcntl, &[OneOf(1, &[F_OFD_GETLK, F_OFD_SETLK, F_OFD_SETLKW])]),
-    // Leases, which back delegations.
-    (SYS_fcntl, &[OneOf(1, &[F_SETLEASE, F_GETLEASE, F_SETSIG, F_SETOWN_EX])]),
+    // Leases, which back delegations. A write lease would hold up the node's reading.
+    (SYS_fcntl, &[OneOf(1, &[F_SETLEASE]), OneOf(2, &[F_RDLCK])]),
+    (SYS_fcntl, &[OneOf(1, &[F_GETLEASE, F_SETSIG, F_SETOWN_EX])]),
     // Bytes waiting, non-blocking sockets, and CLONE. No request reaches a file system's own code.
     (SYS_ioctl, &[OneOf(1, &[FIONREAD as c_int, FIONBIO as c_int, FICLONERANGE as c_int])]),
     // TCP and UDP, and the control sockets. No netlink, raw or packet socket, nor any other protocol.

@@ -33,7 +33,7 @@ pub struct Spec<'a> {
     /// Read-only to the tenant. It and its files belong to the tenant's root, and are closed to
     /// others. A running tenant sees files that are renamed into it, but not a new folder in its
     /// place. `passwd`, `group`, `hosts`, `netgroup` and `resolv.conf` in it are the tenant's name
-    /// service, if they are there when it starts.
+    /// service.
     pub config: &'a Path,
     /// For users and groups alike, as in `/proc/PID/uid_map`. It must map id 0.
     pub id_map: &'a str,

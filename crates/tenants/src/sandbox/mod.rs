@@ -31,6 +31,9 @@ pub const VOLUME: &str = "/volume";
 pub const STATE: &str = "/state";
 pub const CONFIG: &str = "/config";
 
+/// In [`CONFIG`]. A program uses DNS only if this is there when it starts.
+pub const RESOLVER: &str = "resolv.conf";
+
 trait Step<T> {
     /// Puts the step that failed before the cause.
     fn step(self, step: impl Display) -> io::Result<T>;

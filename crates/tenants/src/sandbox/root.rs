@@ -14,7 +14,7 @@ use rustix::mount::{
 use sys::isolation::{Namespace, enter_new};
 
 use super::orders::Orders;
-use super::{CONFIG, STATE, Step, VOLUME};
+use super::{CONFIG, RESOLVER, STATE, Step, VOLUME};
 
 const WRITABLE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 const READ_ONLY: MountFlags = WRITABLE.union(MountFlags::RDONLY);
@@ -24,15 +24,8 @@ const OWN_ENTRIES: [&str; 2] = ["/proc/self/fd", "/proc/self/mountinfo"];
 const COPIED: [&str; 2] =
     ["/proc/sys/kernel/random/boot_id", "/proc/sys/fs/inotify/max_user_watches"];
 
-/// The files of the name service, each with what it holds unless the tenant has its own.
-const NAME_SERVICE: [(&str, &str); 5] = [
-    ("passwd", "root:x:0:0::/:\nnobody:x:65534:65534::/:\n"),
-    ("group", "root:x:0:\nnogroup:x:65534:\n"),
-    ("hosts", "127.0.0.1 localhost\n::1 localhost\n"),
-    ("netgroup", ""),
-    (RESOLVER, ""),
-];
-const RESOLVER: &str = "resolv.conf";
+/// Links to the tenant's own files, which it may be given at any time.
+const NAME_SERVICE: [&str; 5] = ["passwd", "group", "hosts", "netgroup", RESOLVER];
 
 /// A copy of a mount, without those below it, on its way into the new root.
 struct Graft {
@@ -89,16 +82,12 @@ impl Graft {
 }
 
 fn fill_etc(more: &[(&str, &str)]) -> io::Result<()> {
-    let is_given = |name: &str| Path::new(&format!(".{CONFIG}/{name}")).exists();
-    for (name, usual) in NAME_SERVICE {
-        if is_given(name) {
-            symlink(format!("{CONFIG}/{name}"), in_new_root(&format!("/etc/{name}"))?)?;
-        } else {
-            write(&format!("/etc/{name}"), usual.as_bytes())?;
-        }
+    for name in NAME_SERVICE {
+        symlink(format!("{CONFIG}/{name}"), in_new_root(&format!("/etc/{name}"))?)?;
     }
     // With nobody to ask, an unknown name must be absent, not "try again later".
-    let hosts = if is_given(RESOLVER) { "files dns" } else { "files" };
+    let has_resolver = Path::new(&format!(".{CONFIG}/{RESOLVER}")).exists();
+    let hosts = if has_resolver { "files dns" } else { "files" };
     let switch = format!("passwd: files\ngroup: files\nnetgroup: files\nhosts: {hosts}\n");
     let own = [("nsswitch.conf", switch.as_str()), ("host.conf", "multi on\n")];
     let mut files = own.iter().chain(more);

@@ -6,6 +6,8 @@
 
 mod contents;
 mod metadata;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::fs::{self, DirBuilder};

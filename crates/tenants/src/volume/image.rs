@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{FallocateFlags, fallocate, fstatvfs};
+use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate, fstatvfs};
 
 use super::device::Device;
-use super::layout::{BLOCK, Layout, Superblock};
+use super::layout::{BLOCK, Layout, Superblock, steps};
 use super::{FILES, mebibytes};
-use crate::tool::{Step, Tool};
+use crate::tool::{Step, Tool, refusal};
 use crate::transfer::copy_contents;
 
 const MKFS: Tool = Tool { program: "mkfs.ext4", package: "e2fsprogs" };
@@ -98,11 +98,21 @@ impl Image {
     }
 
     fn resize_into(&self, draft: &Self, blocks: u64) -> io::Result<()> {
+        // Cached zeros would be copied as data.
+        fadvise(&self.file, 0, None, Advice::DontNeed)?;
         copy_contents(&self.file, &draft.file, self.file.metadata()?.len())
             .step("copy the volume")?;
         draft.check("-fp")?;
-        // Without -f it refuses by an estimate that is far too careful. Here, trying costs nothing.
-        RESIZE.run(&["-f", HANDED_OVER, &blocks.to_string()], draft.file.try_clone()?)?;
+        for length in steps(Superblock::read(&draft.file)?.blocks(), blocks) {
+            // Without -f it refuses by an estimate that is far too careful.
+            let output = RESIZE
+                .outcome(&["-f", HANDED_OVER, &length.to_string()], draft.file.try_clone()?)?;
+            if String::from_utf8_lossy(&output.stderr).contains("No space left") {
+                return Err(refusal("there is too little free space to move its files"));
+            } else if !output.status.success() {
+                return Err(RESIZE.complaint(&output));
+            }
+        }
         draft.file.set_len(blocks * BLOCK)?;
         draft.check("-fn")?;
         draft.file.sync_all()

@@ -112,6 +112,14 @@ impl Layout {
     }
 }
 
+/// The lengths through which to take a file system. The tables of neighbouring groups lie together,
+/// and resize2fs cannot move files to where it frees some in the same run. So it shrinks in steps.
+pub(super) fn steps(from: u64, to: u64) -> Vec<u64> {
+    let groups = to.div_ceil(BLOCKS_PER_GROUP);
+    let stops = [16, 4, 1, 0].map(|spare| (groups + spare) * BLOCKS_PER_GROUP);
+    stops.into_iter().filter(|&stop| to < stop && stop < from).chain([to]).collect()
+}
+
 /// The fields are in the kernel's Documentation/filesystems/ext4/super.rst.
 pub(super) struct Superblock([u8; 1024]);
 

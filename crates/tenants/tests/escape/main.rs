@@ -5,13 +5,15 @@
 
 #![cfg(test)]
 
+mod arguments;
 mod probes;
 mod stage;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::time::Duration;
 
-use tenants::sandbox::{self, Layer, Needs};
+use tenants::sandbox::{self, Error, Exit, Layer, Needs};
 
 use probes::{PROBES, Probe};
 use stage::Stage;
@@ -26,6 +28,18 @@ fn main() {
             probes::try_all(targets);
         }
         ["as-control", targets] => probes::try_all(targets),
+        ["as-rogue", deed] => {
+            let _confined = confine();
+            match *deed {
+                "calls" => arguments::try_all(),
+                "looks" => sandbox::missing_layers().iter().for_each(|it| println!("{}", it.layer)),
+                "shouts" => {
+                    println!("{}", "\x1b".repeat(3 << 20));
+                    std::process::exit(3);
+                }
+                _ => std::thread::sleep(Duration::MAX),
+            }
+        }
         _ => testkit::isolated(|| {
             let stage = Stage::new();
             assert_eq!(sandbox::missing_layers().len(), 0, "this test needs every layer");
@@ -35,6 +49,9 @@ fn main() {
                 expect(layer.name(), &stage.probe(&[layer]), |probe| probe.is_stopped_by(layer));
             }
             check_from_outside(&stage);
+            check_arguments(&stage);
+            check_missing_layers(&stage);
+            check_bad_manners(&stage);
             eprintln!("{} ways out are shut", PROBES.len());
         }),
     }
@@ -47,6 +64,30 @@ fn expect(under: &str, said: &str, is_stopped: impl Fn(&Probe) -> bool) {
     let is_wrong = |probe: &&Probe| (outcomes[probe.name] != probes::REACHED) != is_stopped(probe);
     let wrong: Vec<_> = PROBES.iter().filter(is_wrong).map(|probe| probe.name).collect();
     assert!(wrong.is_empty(), "under {under}, {wrong:?} went the other way:\n{said}");
+}
+
+fn check_arguments(stage: &Stage) {
+    let refused = |layers| stage.run(["as-rogue", "calls"], layers, testkit::PATIENCE).unwrap();
+    assert_eq!(refused(&[]), "");
+    assert_eq!(refused(&[Layer::Seccomp]), arguments::ATTEMPTS.map(|(name, _)| name).join("\n"));
+}
+
+/// Behind the filter, the kernel seems to have neither Landlock nor seccomp.
+fn check_missing_layers(stage: &Stage) {
+    let limit = "/proc/sys/user/max_pid_namespaces";
+    testkit::shell(&format!("echo 0 > /run/zero; mount --bind /run/zero {limit}"));
+    let missing = stage.run(["as-rogue", "looks"], &[Layer::Seccomp], testkit::PATIENCE).unwrap();
+    assert_eq!(missing, "pid-namespace\nlandlock\nseccomp");
+}
+
+/// What a program says is bounded and escaped, and one that never finishes is ended.
+fn check_bad_manners(stage: &Stage) {
+    let shouted = stage.run(["as-rogue", "shouts"], &Layer::ALL, testkit::PATIENCE);
+    let Err(Error::Ended { exit: Exit::Code(3), said }) = shouted else { panic!("it went on") };
+    assert!(said == "\\u{1b}".repeat(1 << 20));
+    let slept = stage.run(["as-rogue", "sleeps"], &Layer::ALL, stage::A_MOMENT);
+    assert!(matches!(slept, Err(Error::Silent(_))), "{slept:?}");
+    assert_eq!(testkit::shell("grep -las 'as-rogu[e]' /proc/[0-9]*/cmdline || :"), "");
 }
 
 /// What the host sees of a confined process.

@@ -26,8 +26,8 @@ pub(crate) const NEIGHBOUR_ROOT: u32 = 3_100_000_000;
 const HOST: &str = "192.0.2.1";
 const TENANT: &str = "198.51.100.1";
 const NEIGHBOUR: &str = "198.51.100.2";
-/// For a connection that is expected to get no answer.
-const A_MOMENT: Duration = Duration::from_millis(200);
+/// For what is expected to get no answer.
+pub(crate) const A_MOMENT: Duration = Duration::from_millis(200);
 
 pub(crate) struct Stage {
     pub neighbour: Process,
@@ -63,8 +63,14 @@ impl Stage {
 
         let (folder, address) = (top.join("neighbour"), format!("{NEIGHBOUR}:2049"));
         let (arguments, theirs) = (["as-neighbour", &address], network(&folder, NEIGHBOUR));
-        let neighbour =
-            start(sandbox::launch, (&folder, NEIGHBOUR_ROOT), &theirs, arguments, &Layer::ALL);
+        let neighbour = start(
+            sandbox::launch,
+            (&folder, NEIGHBOUR_ROOT, &theirs),
+            arguments,
+            &Layer::ALL,
+            PATIENCE,
+        )
+        .unwrap();
         let targets = Targets {
             top: top.into(),
             neighbour: neighbour.identity().pid.cast_signed(),
@@ -90,8 +96,19 @@ impl Stage {
     pub(crate) fn probe(&self, layers: &[Layer]) -> String {
         let patience = if layers.contains(&Layer::NetworkNamespace) { A_MOMENT } else { PATIENCE };
         let targets = serde_json::to_string(&Targets { patience, ..self.targets.clone() }).unwrap();
-        let (folder, arguments) = (self.targets.top.join("tenant"), ["as-tenant", &targets]);
-        start(sandbox::run, (&folder, TENANT_ROOT), &self.network, arguments, layers)
+        let said = self.run(["as-tenant", &targets], layers, PATIENCE);
+        said.unwrap_or_else(|error| panic!("with {layers:?}: {error}"))
+    }
+
+    /// Runs this program in the tenant's place.
+    pub(crate) fn run(
+        &self,
+        arguments: [&str; 2],
+        layers: &[Layer],
+        patience: Duration,
+    ) -> Result<String, sandbox::Error> {
+        let place = (&*self.targets.top.join("tenant"), TENANT_ROOT, &self.network);
+        start(sandbox::run, place, arguments, layers, patience)
     }
 }
 
@@ -115,11 +132,11 @@ fn network(folder: &Path, address: &str) -> Network {
 
 fn start<T>(
     how: fn(&Spec) -> Result<T, sandbox::Error>,
-    (folder, root): (&Path, u32),
-    network: &Network,
+    (folder, root, network): (&Path, u32, &Network),
     arguments: [&str; 2],
     layers: &[Layer],
-) -> T {
+    patience: Duration,
+) -> Result<T, sandbox::Error> {
     let without: Vec<_> = Layer::ALL.into_iter().filter(|it| !layers.contains(it)).collect();
     let spec = Spec {
         program: &std::env::current_exe().unwrap(),
@@ -131,7 +148,7 @@ fn start<T>(
         network: Some(network.namespace()),
         on_start: &|_| Ok(()),
         without: &without,
-        patience: PATIENCE,
+        patience,
     };
-    how(&spec).unwrap_or_else(|error| panic!("with {layers:?}: {error}"))
+    how(&spec)
 }
