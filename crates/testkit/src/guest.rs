@@ -23,10 +23,15 @@ const SCRIPT_TIME_LIMIT: Duration = Duration::from_secs(300);
 
 /// Runs `test` [`isolated`], with a freshly booted guest as the only other machine on the network.
 pub fn with_guest(test: impl FnOnce(&mut Guest)) {
+    with_guest_booted("", test);
+}
+
+/// As [`with_guest`], with more `options` on its kernel's command line.
+pub fn with_guest_booted(options: &str, test: impl FnOnce(&mut Guest)) {
     // This may have to download, which is impossible once isolated.
     machine::prepare_kernel();
     let _place = Place::take();
-    isolated(|| test(&mut Guest::boot(Clock::Host)));
+    isolated(|| test(&mut Guest::boot_with(Clock::Host, options)));
 }
 
 /// Most tests wait more than they work, so many run at once. An emulator works.
@@ -71,9 +76,13 @@ impl Guest {
     /// For a caller that has a private network already, and has run `prepare-kernel` outside it.
     /// Tests use [`with_guest`]. There can be one guest at a time.
     pub fn boot(clock: Clock) -> Self {
+        Self::boot_with(clock, "")
+    }
+
+    fn boot_with(clock: Clock, options: &str) -> Self {
         let (ours, theirs) = UnixStream::pair().expect("making a socket pair");
         ours.set_read_timeout(Some(SCRIPT_TIME_LIMIT)).expect("setting a time limit");
-        let machine = Machine::boot(&machine::prepare_kernel(), theirs, clock);
+        let machine = Machine::boot(&machine::prepare_kernel(), theirs, clock, options);
         let mut guest = Self { _machine: machine, agent: BufReader::new(ours), jobs_started: 0 };
         connect(&mut guest);
         guest

@@ -5,15 +5,17 @@ pub mod client;
 mod guest;
 mod kdc;
 mod namespace;
+mod node;
 mod server;
 mod slapd;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-pub use guest::{Clock, Guest, Job, prepare_tlshd, with_guest};
+pub use guest::{Clock, Guest, Job, prepare_tlshd, with_guest, with_guest_booted};
 pub use kdc::Kdc;
 pub use namespace::{isolated, shell};
+pub use node::Node;
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};
 pub use slapd::Slapd;

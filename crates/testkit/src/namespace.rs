@@ -26,6 +26,11 @@ pub fn isolated(test: impl FnOnce()) {
     fs::write(receipt, "").expect("writing the receipt");
 }
 
+/// The benchmarks are process 1 of their own namespaces.
+pub(crate) fn is_isolated() -> bool {
+    env::var_os(RECEIPT).is_some() || std::process::id() == 1
+}
+
 /// Runs a bash script on this machine and returns what it printed. Panics if any command fails.
 #[track_caller]
 pub fn shell(script: &str) -> String {

@@ -283,12 +283,12 @@ fn reserve_port() -> (u16, Option<Socket>) {
     (address.expect("a bound socket").port(), Some(socket))
 }
 
-fn read_text(file: &Path) -> String {
+pub(crate) fn read_text(file: &Path) -> String {
     String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
 }
 
 /// Passes over a last line that is still being written.
-fn line_with(log: &str, text: &str) -> Option<String> {
+pub(crate) fn line_with(log: &str, text: &str) -> Option<String> {
     let mut whole_lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
     whole_lines.find(|line| line.contains(text)).map(str::to_owned)
 }

@@ -63,9 +63,19 @@ impl Strace {
     }
 
     fn attach(server: &Server, options: &[&str]) -> Self {
+        Self::attach_to(server.pid(), options)
+    }
+
+    /// Applies `action` to one kind of call by a process, but not by the programs that it runs.
+    pub(crate) fn tamper(pid: u32, call: &str, action: &str) -> Self {
+        let (calls, inject) = (format!("--trace={call}"), format!("--inject={call}:{action}"));
+        Self::attach_to(pid, &[&calls, &inject, "--detach-on=execve"])
+    }
+
+    fn attach_to(pid: u32, options: &[&str]) -> Self {
         let [output, messages] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let child = Command::new("strace")
-            .args(["--follow-forks", "--string-limit=0", &format!("--attach={}", server.pid())])
+            .args(["--follow-forks", "--string-limit=0", &format!("--attach={pid}")])
             .args(options)
             .arg("-o")
             .arg(output.path())

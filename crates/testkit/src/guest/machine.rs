@@ -56,7 +56,7 @@ pub(super) struct Machine(Child);
 
 impl Machine {
     /// Powers the guest on, with its agent on the other end of `agent_port`.
-    pub(super) fn boot(kernel: &Path, agent_port: UnixStream, clock: Clock) -> Self {
+    pub(super) fn boot(kernel: &Path, agent_port: UnixStream, clock: Clock, more: &str) -> Self {
         // An earlier guest leaves its cable behind.
         shell(&format!("ip link delete {TAP} || true; ip tuntap add {TAP} mode tap"));
         let mut qemu = Command::new("qemu-system-x86_64");
@@ -67,7 +67,7 @@ impl Machine {
                 "1000000".to_owned()
             }
         };
-        let options = format!("{} tsc_early_khz={tsc_khz}", KERNEL_OPTIONS.join(" "));
+        let options = format!("{} tsc_early_khz={tsc_khz} {more}", KERNEL_OPTIONS.join(" "));
 
         qemu.args(["-machine", "microvm,rtc=on", "-accel", "tcg", "-m", "768"])
             .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"])
