@@ -189,6 +189,11 @@ impl IdRanges {
         self.0.iter().find_map(|range| shift(id, range.host, range.tenant, range.count))
     }
 
+    pub(crate) fn shares_host_ids_with(&self, other: &Self) -> bool {
+        let meets = |a: Span, b: Span| a.first <= b.last && b.first <= a.last;
+        self.0.iter().any(|ours| other.0.iter().any(|its| meets(ours.on_host(), its.on_host())))
+    }
+
     /// The host id of the tenant's root.
     pub fn root(&self) -> u32 {
         self.to_host(0).expect("every map is checked for id 0")

@@ -3,8 +3,9 @@
 mod aim;
 mod report;
 
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Subcommand;
 use serde::de::DeserializeOwned;
@@ -22,6 +23,8 @@ use crate::{control, node};
 pub(crate) use aim::Aim;
 
 const ASK_AFTER_TASK_EVERY: Duration = Duration::from_millis(100);
+/// For a node that has only just been started.
+const TIME_TO_APPEAR: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Subcommand)]
 pub(crate) enum Verb {
@@ -137,10 +140,20 @@ fn exchange(state: &Path, order: &Order) -> Result<Answer, Failure> {
     if serde_json::to_vec(order).context("cannot send the order")?.len() >= MAX_ORDER_BYTES {
         return Ok(order::too_large());
     }
-    let stream = control::connect(&node::folder(state)).context(format_args!(
+    let (folder, began) = (node::folder(state), Instant::now());
+    let mut stream = control::connect(&folder);
+    while stream.as_ref().is_err_and(is_absence) && began.elapsed() < TIME_TO_APPEAR {
+        std::thread::sleep(Duration::from_millis(20));
+        stream = control::connect(&folder);
+    }
+    let stream = stream.context(format_args!(
         "no node answers in the state folder {state:?} (see `tabard node` and --state)"
     ))?;
     control::exchange(&stream, order).context("the node gave no answer")
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused)
 }
 
 fn parse<T: DeserializeOwned>(body: &str) -> Result<T, Failure> {

@@ -15,7 +15,7 @@ use crate::record::{Phase, Record};
 #[derive(Default)]
 pub(super) struct Roster {
     tenants: BTreeMap<Name, Arc<Tenant>>,
-    /// Those whose record cannot be read, with the reason. They are left as they are.
+    /// Those whose record cannot be read or used, with the reason. They are left as they are.
     damaged: BTreeMap<Name, String>,
 }
 
@@ -41,7 +41,26 @@ impl Roster {
                 }
             }
         }
+        roster.set_aside_clashes();
         Ok(roster)
+    }
+
+    /// A folder that was restored or brought from another machine may have ids that are given out.
+    fn set_aside_clashes(&mut self) {
+        let all: Vec<_> = self.all().iter().map(|it| (it.name.clone(), it.record().ids)).collect();
+        for (name, ids) in &all {
+            let rival =
+                all.iter().find(|(other, its)| other != name && its.shares_host_ids_with(ids));
+            if let Some((rival, _)) = rival {
+                let why = format!(
+                    "{name} has host ids that {rival} has too; take the newcomer's folder away, \
+                     and restart the node"
+                );
+                tracing::error!("{why}");
+                self.tenants.remove(name);
+                self.damaged.insert(name.clone(), why);
+            }
+        }
     }
 
     /// In the order of their names.

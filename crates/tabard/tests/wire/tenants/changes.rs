@@ -1,6 +1,8 @@
 //! `tenant set`, `suspend`, `resume`, `remove`, `import` and `export`, and `--tenant`.
 
-use testkit::client::nfs3::Error;
+use std::time::{Duration, Instant};
+
+use testkit::client::nfs3::{Error, Stable};
 use testkit::{Node, isolated};
 
 use super::shared::{Mounted, assert_footprint, footprint, names, node_with_a_tenant, run};
@@ -37,6 +39,27 @@ fn exports_and_limits_change_in_the_running_server_and_a_refused_change_changes_
             assert_eq!(old.nfs.put(&old.file, "x"), Err(Error::RoFs));
         }
         assert_eq!(node.pid_of("old"), pid);
+    });
+}
+
+#[test]
+fn rates_hold_for_a_tenant_and_for_an_export() {
+    isolated(|| {
+        let (node, old) = node_with_a_tenant();
+        let data = "x".repeat(1 << 10);
+        for flags in [
+            "--operations 25",
+            "--operations none --bandwidth 25K",
+            "--bandwidth none --allow 192.0.2.1 -o operations=25",
+        ] {
+            node.tenant(&format!("set old {flags}"));
+            let began = Instant::now();
+            for _ in 0..16 {
+                old.nfs.write(&old.file, 0, data.as_bytes(), Stable::Unstable).unwrap();
+            }
+            // Less a burst and the last call. No machine is too slow for a lower bound.
+            assert!(began.elapsed() > Duration::from_millis(400), "with {flags}");
+        }
     });
 }
 

@@ -119,6 +119,25 @@ fn a_record_that_cannot_be_read_is_left_alone_and_stops_no_other_tenant() {
 }
 
 #[test]
+fn a_restored_tenant_comes_back_unless_another_has_its_ids() {
+    isolated(|| {
+        let (mut node, old) = node_with_a_tenant();
+        node.tenant("suspend old");
+        node.sh("mkdir saved; cp -a state/tenants/old/{record.json,config,*.img} saved");
+        node.tenant("remove old --purge");
+        node.sh("for name in old twin; do cp -a saved state/tenants/$name; done");
+        node.restart();
+        assert_fails(run(&node, "resume twin"), 1, "twin has host ids that old has too");
+        assert_eq!(names(&node.tenant("list")), [""; 0]);
+
+        node.sh("rm -r state/tenants/twin");
+        node.restart();
+        node.tenant("resume old");
+        old.assert_whole();
+    });
+}
+
+#[test]
 fn neither_a_hung_tenant_nor_a_stuck_import_holds_up_other_work() {
     isolated(|| {
         let (node, old) = node_with_a_tenant();
