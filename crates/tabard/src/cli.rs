@@ -41,6 +41,10 @@ pub(crate) struct Cli {
     /// Run as a tenant; only the node passes this
     #[arg(long, global = true, hide = true)]
     pub confined: bool,
+
+    /// The tenant's limit on memory, in bytes
+    #[arg(long, global = true, hide = true, requires = "confined")]
+    pub confined_memory: Option<usize>,
 }
 
 #[derive(Subcommand)]

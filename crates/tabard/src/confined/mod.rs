@@ -33,6 +33,9 @@ pub(crate) const KEYTAB: &str = "keytab";
 /// [`SETTINGS`], and a reload reads them again.
 pub(crate) const RATES: &str = "rates.toml";
 
+/// The least memory that a tenant can have then gives the fewest buffers that a server can.
+const MEMORY_PER_BUFFERED_BYTE: usize = 3;
+
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
 /// Whether this process is a tenant's.
@@ -52,7 +55,11 @@ pub(crate) fn run(mut cli: Cli, output: Output) -> Result<(), Failure> {
 
     cli.config = Path::new(SETTINGS).exists().then(|| SETTINGS.into());
     cli.state = Some(STATE.into());
-    let settings = Settings::new(&cli)?;
+    let mut settings = Settings::new(&cli)?;
+    // Calls then wait for room, instead of having the server killed for lack of memory.
+    let fitting = cli.confined_memory.map(|bytes| bytes / MEMORY_PER_BUFFERED_BYTE);
+    let fitting = fitting.map(|bytes| bytes.min(net::Limits::default().buffered_bytes));
+    settings.limits.buffered_bytes = settings.limits.buffered_bytes.or(fitting);
     match cli.command {
         Command::Serve(_) => {
             start_logging(cli.verbose)?;

@@ -26,7 +26,10 @@ impl Program for Server {
     }
 
     fn to_serve(&self, terms: &Terms) -> Vec<OsString> {
-        ["serve", "--confined", "--listen", &terms.listen.to_string()].map(Into::into).into()
+        let listen = format!("--listen={}", terms.listen);
+        let memory = terms.memory.map(|bytes| format!("--confined-memory={bytes}"));
+        let usual = ["serve", "--confined", &listen].into_iter();
+        usual.chain(memory.as_deref()).map(Into::into).collect()
     }
 
     fn to_check(&self) -> Vec<OsString> {
