@@ -5,6 +5,7 @@ mod file;
 mod live;
 mod model;
 mod security;
+mod source;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
 pub use file::{
@@ -14,5 +15,6 @@ pub use live::{
     Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Place, PseudoDir, Refusal, Table,
     Visitor, Walker,
 };
-pub use model::{Entry, Export, Flavour, Fsid, Options, Source};
+pub use model::{Entry, Export, Flavour, Fsid, Options};
 pub use security::{Security, Transports};
+pub use source::{Reading, Source};

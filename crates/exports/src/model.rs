@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rules::{Cloak, IdMap, Unmapped};
 
-use crate::{Client, Location, Security, Transports, spelling};
+use crate::{Client, Location, Security, Source, Transports, spelling};
 
 /// One exported path, with the entries of every line that names it.
 #[derive(Clone, Debug)]
@@ -118,13 +118,6 @@ impl Proof {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Source {
-    /// A directory, by its real path.
-    Local(PathBuf),
-    Memory,
-}
-
 /// An entry may have both kinds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Fsid {
@@ -174,6 +167,9 @@ impl fmt::Display for Options {
         if self.names_source {
             write!(f, ",source={}", self.source)?;
         }
+        if let Some(reading) = self.source.reading() {
+            write!(f, "{reading}")?;
+        }
         match first.ids.unmapped {
             Some(Unmapped::Squash) => f.write_str(",unmapped=squash")?,
             Some(Unmapped::Pass) => f.write_str(",unmapped=pass")?,
@@ -197,13 +193,4 @@ fn write_rules(f: &mut fmt::Formatter<'_>, name: &str, rules: &[impl fmt::Displa
     let Some((first, others)) = rules.split_first() else { return Ok(()) };
     write!(f, ",{name}={first}")?;
     others.iter().try_for_each(|rule| write!(f, " {rule}"))
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Local(path) => spelling(path).fmt(f),
-            Self::Memory => f.write_str("mem:"),
-        }
-    }
 }

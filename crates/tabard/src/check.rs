@@ -32,6 +32,7 @@ fn export(export: &Export) -> Value {
 
 fn entry(Entry { client, options, location }: &Entry) -> Value {
     let ids = &options.flavours[0].ids;
+    let reading = options.source.reading().cloned().unwrap_or_default();
     let cloak = options.cloak.iter().flat_map(|cloak| cloak.rules());
     json!({
         "client": client.name,
@@ -39,8 +40,12 @@ fn entry(Entry { client, options, location }: &Entry) -> Value {
         "options": {
             "source": match &options.source {
                 Source::Local(dir) => path(dir),
-                Source::Memory => options.source.to_string(),
+                Source::Snapshot { address, .. } => address.clone(),
+                Source::Memory | Source::Automount(_) => options.source.to_string(),
             },
+            "mirrors": reading.mirrors,
+            "authorities": reading.authorities,
+            "serial": reading.serial,
             "flavours": options.flavours.iter().map(flavour).collect::<Value>(),
             "xprtsec": options.transports.names().collect::<Value>(),
             "grants": options.grants,

@@ -7,6 +7,7 @@ use rules::{IdKind, IdMap, MapRule, Target, Unmapped};
 
 use super::flavours::{self, Flavours};
 use super::list::Setting;
+use super::reading::ReadingDraft;
 use super::report::{Fault, Report, Span};
 use super::rule_sets::{Map, RuleSet, RuleSets};
 use super::scanner::Word;
@@ -38,6 +39,7 @@ pub(super) struct Draft {
     cloak: RuleSet,
     fsid: Fsid,
     pub(super) source: Option<(Source, Span)>,
+    reading: ReadingDraft,
     /// With no path, it is the source that must be a mount point.
     pub(super) mountpoint: Option<(Option<PathBuf>, Span)>,
     pub(super) sets_identity: bool,
@@ -114,8 +116,9 @@ impl Draft {
             Meaning::Replicas => _ = setting.word("/path@host")?,
             Meaning::Source => {
                 let word = setting.word("/srv/files")?;
-                self.source = Some((values::source(word)?, word.span));
+                self.source = Some((values::source(word, report.input())?, word.span));
             }
+            Meaning::Reading(option) => self.reading.set(option, setting)?,
             Meaning::RangeMap => {
                 let rules = rule_syntax::map_rules(setting.words("id 1000 map 2000")?, report);
                 self.map = rule_sets.add_to_map(self.map, rules);
@@ -172,12 +175,13 @@ impl Draft {
         };
         let source = self.source.as_ref().map(|(source, _)| source.clone());
         let source = source.unwrap_or_else(|| Source::Local(path.into()));
+        let source = context.report.check(self.reading.complete(source))?;
         let mountpoint = match (&self.mountpoint, &source) {
             (None, _) => None,
             (Some((Some(path), _)), _) | (Some(_), Source::Local(path)) => Some(path.clone()),
-            (Some((None, span)), Source::Memory) => {
+            (Some((None, span)), _) => {
                 let help = "remove the option, or name a directory: `mountpoint=/mnt`";
-                context.report.error(*span, "`source=mem:` is never a mount point", help);
+                context.report.error(*span, "this `source` is never a mount point", help);
                 return None;
             }
         };

@@ -17,6 +17,7 @@ mod map_file;
 mod nesting;
 #[cfg(test)]
 mod properties;
+mod reading;
 mod report;
 mod rule_sets;
 mod rule_syntax;

@@ -12,12 +12,13 @@ use super::{Diagnostics, Input, Loaded, Loader, spelling};
 const FRAGMENTS: &str = "/| |/ |\n/ |\n|\r\n|\t|\\|\\\n|\\040|\\377|\\000|\"|#|(|)|,|=|-|*|[|]|@|:\
     |é|\x1b|\u{202e}|\u{feff}|host|10.0.0.1|10.0.0.0/8|::1|rw|sec=|sys|krb5|range_map=|cloak_list=\
     |uid |id |0 |7 |-1 |-2 |4294967295 |map |squash |+007 |fsid=|mp|source=|mem:|squash_uids=\
-    |map_static=";
+    |map_static=|mirror=|serial=|authority=";
 
 const OPTIONS: &str = "ro|rw|insecure|secure|no_root_squash|all_squash|no_all_squash|sec=sys\
     |sec=none|sec=krb5:sys|sec=krb5p|xprtsec=mtls:none|grants|async|crossmnt|nohide|nordirplus|no_acl|insecure_locks|anonuid=-2\
     |anongid=7|fsid=root|fsid=0x1f\
     |fsid=00000000-0000-0000-0000-000000000007|mp|mp=\"/a, (b)\"|source=mem:|source=/.|manage_gids\
+    |source=k.n@http://h/r|mirror=\"http://m/a,b\"|authority=k.a@file:///r|serial=7\
     |no_client_cache|unmapped=deny|range_map=id 5 9 map 50|range_map=uid 10 -1 squash -2\
     |range_map=gid 0 squash 3|cloak_list=gid -704 0 -1|cloak_list=uid +000 5";
 

@@ -72,6 +72,10 @@ impl Report {
         Self { input, documents, found, said, tallies }
     }
 
+    pub(super) fn input(&self) -> Input {
+        self.input
+    }
+
     pub(super) fn open(&mut self, name: &[u8], text: &[u8]) -> Scanner {
         let document = Document::new(name, text);
         let scanner = Scanner::new(self.documents.len(), Rc::clone(&document.text));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rules::MAX_ID;
 
-use super::report::{Fault, Report};
+use super::report::{Fault, Input, Report};
 use super::scanner::Word;
 use super::text::suggest;
 use crate::{Fsid, Source};
@@ -57,15 +57,29 @@ fn c_number(text: &str) -> Option<u32> {
     Some(if text.starts_with('-') { number.wrapping_neg() } else { number })
 }
 
-pub(super) fn source(word: &Word) -> Result<Source, Fault> {
+pub(super) fn source(word: &Word, input: Input) -> Result<Source, Fault> {
     if word.is("mem:") {
         return Ok(Source::Memory);
     }
     if word.bytes.starts_with(b"/") {
         return absolute_path(word).map(Source::Local);
     }
+    if word.is("auto:") && input == Input::CommandLine {
+        return Ok(Source::Automount(Default::default()));
+    }
+    // In other sources, an `@` could only follow the colon of their scheme.
+    if word.bytes.iter().find(|byte| b"@:".contains(byte)) == Some(&b'@') {
+        return Ok(Source::Snapshot { address: text(word)?, reading: Default::default() });
+    }
     let message = format!("the `source` {} is not supported in this version", word.cited());
-    Err(Fault::new(word.span, message, "write a directory's absolute path, or `mem:`"))
+    let help = "write a directory's absolute path, `mem:`, or a snapshot's `KEY.NAME@URL`";
+    Err(Fault::new(word.span, message, help))
+}
+
+/// An address or a URL.
+pub(super) fn text(word: &Word) -> Result<String, Fault> {
+    let text = path(word)?.to_str().map(String::from);
+    text.ok_or_else(|| word.is_not("UTF-8", "write other bytes as in a URL, such as `%ff`"))
 }
 
 pub(super) fn absolute_path(word: &Word) -> Result<PathBuf, Fault> {

@@ -3,6 +3,7 @@
 use rules::IdKind;
 
 use super::flavours::Flag;
+use super::reading::ReadingOption;
 use super::report::Fault;
 use super::scanner::Word;
 use super::text::closest;
@@ -36,6 +37,7 @@ pub(super) enum Meaning {
     Reexport,
     Replicas,
     Source,
+    Reading(ReadingOption),
     RangeMap,
     MapStatic,
     Unmapped,
@@ -115,6 +117,9 @@ const ADDED: &[(&str, Meaning)] = &[
     ("no_client_cache", Meaning::Switch(Switch::NoClientCache, true)),
     ("manage_gids", Meaning::Switch(Switch::ManageGids, true)),
     ("source", Meaning::Source),
+    ("mirror", Meaning::Reading(ReadingOption::Mirror)),
+    ("authority", Meaning::Reading(ReadingOption::Authority)),
+    ("serial", Meaning::Reading(ReadingOption::Serial)),
     ("grants", Meaning::Switch(Switch::Grants, true)),
     ("smb", Meaning::Unsupported),
     ("owners", Meaning::Unsupported),
@@ -125,7 +130,6 @@ const ADDED: &[(&str, Meaning)] = &[
     ("encrypt", Meaning::Unsupported),
     ("bandwidth", Meaning::Unsupported),
     ("layer", Meaning::Unsupported),
-    ("mirror", Meaning::Unsupported),
 ];
 
 fn all() -> impl Iterator<Item = Known> {
@@ -141,7 +145,10 @@ pub(super) fn find(name: &[u8]) -> Option<Known> {
 
 impl Meaning {
     pub(super) fn takes_path(self) -> bool {
-        matches!(self, Self::Mountpoint | Self::Replicas | Self::Source | Self::MapStatic)
+        matches!(
+            self,
+            Self::Mountpoint | Self::Replicas | Self::Source | Self::Reading(_) | Self::MapStatic
+        )
     }
 
     pub(super) fn sets_identity(self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use exports::{Diagnostics, Loaded};
+use exports::{Diagnostics, Loaded, Source};
 
 use crate::site::Site;
 
@@ -28,6 +28,17 @@ fn options_follow_the_defaults_as_one_list() {
     assert_eq!(site.summary(&loaded), format!("/T/d ::1{options} 10.0.0.0/8{options}"));
     assert_eq!(loaded.exports[0].aliases, [site.path("link")]);
     assert!(loaded.warnings.is_empty(), "{:?}", loaded.warnings);
+}
+
+#[test]
+fn an_automount_takes_authorities_but_nothing_about_one_snapshot() {
+    let site = Site::new();
+    let loaded = serve(&site, "d", &["*"], &["source=auto:,authority=k.ca@http://h"]).unwrap();
+    let source = &loaded.exports[0].entries[0].options.source;
+    assert!(matches!(source, Source::Automount(it) if it.authorities == ["k.ca@http://h"]));
+    for option in ["mirror=http://m", "serial=1"] {
+        assert!(serve(&site, "d", &["*"], &["source=auto:", option]).is_err(), "{option}");
+    }
 }
 
 #[test]

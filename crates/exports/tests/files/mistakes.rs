@@ -88,7 +88,7 @@ fn options() {
 #[test]
 fn features_to_come_are_refused_by_name() {
     let options = "smb=pub owners=xattr casefold follow_symlinks dircache=5s audit=/log \
-                   encrypt=/key bandwidth=1M layer=plugin:/x.so mirror=http://m refer=/x@h";
+                   encrypt=/key bandwidth=1M layer=plugin:/x.so refer=/x@h";
     for option in options.split(' ') {
         let name = option.split('=').next().unwrap();
         check(&[(
@@ -98,8 +98,23 @@ fn features_to_come_are_refused_by_name() {
     }
     check(&[
         ("/ *(source=^nfs://host/x)", "`nfs://host/x` is not supported in this version"),
-        ("/ *(source=\"^KEY.pub@https://mirror.example/repo\")", "not supported in this version"),
+        ("/ *(source=^nfs://user@host/x)", "not supported in this version"),
+        ("/ *(source=^auto:)", "not supported in this version"),
         ("/ *(source=^relative)", "absolute path"),
+    ]);
+}
+
+#[test]
+fn snapshots() {
+    let mirrors: String = (0..32).map(|n| format!("mirror=http://m{n},")).collect();
+    check(&[
+        ("/ *(^mirror=http://m)", "is for a snapshot"),
+        ("/ *(source=mem:,^authority=k.a@http://m)", "is for a snapshot"),
+        ("/ *(source=k.n@http://m,serial=^-1)", "not a serial number"),
+        ("/ *(source=k.n@http://m,^mirror)", "needs a value"),
+        ("/ *(source=^k.n@http://m/\\377)", "not UTF-8"),
+        ("/ *(source=k.n@http://m,^mp)", "never a mount point"),
+        (&format!("/ *(source=k.n@http://m,{mirrors}^mirror=http://more)"), "more than 32"),
     ]);
 }
 

@@ -203,6 +203,18 @@ fn sources_and_mount_points() {
 }
 
 #[test]
+fn mirrors_and_authorities_add_up() {
+    #[rustfmt::skip]
+    Site::new().check(Warning, &[(
+        "/pub -mirror=http://a *(source=\"k.n@http://h/a,b\", serial=3, authority=k.ca@http://h,
+                                mirror=http://b, mirror=http://a)",
+        "/pub *(source=k.n@http://h/a\\054b,mirror=http://a,mirror=http://b,\
+         authority=k.ca@http://h,serial=3)",
+        &[],
+    )]);
+}
+
+#[test]
 fn other_spellings_become_aliases() {
     let site = Site::new();
     let exports = site.load("/T/link a*() b*()\n/T//d/. c*()").exports;

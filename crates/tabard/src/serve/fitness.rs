@@ -10,7 +10,7 @@ use crate::failure::Failure;
 pub(super) fn check_identities(exports: &[Export]) -> Result<(), Failure> {
     let &Server { uid, gid, can_switch, .. } = server();
     refuse_first(exports, |entry| {
-        if can_switch || entry.options.source == Source::Memory {
+        if can_switch || !matches!(entry.options.source, Source::Local(_)) {
             return None;
         }
         let writable = entry.options.flavours.iter().filter(|flavour| !flavour.read_only);
@@ -29,7 +29,12 @@ pub(super) fn check_sources(exports: &[Export], host: &Host) -> Result<(), Failu
             "{dir:?} is part of the state folder, which is never served\n \
              = help: keep the state elsewhere, with --state"
         )),
-        Source::Local(_) | Source::Memory => None,
+        Source::Automount(_) => Some(
+            "`source=auto:` would let any client make this server fetch any URL\n \
+             = help: export each snapshot by its address, or use `tabard mount --auto`"
+                .into(),
+        ),
+        Source::Local(_) | Source::Memory | Source::Snapshot { .. } => None,
     })
 }
 
