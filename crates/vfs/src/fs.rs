@@ -247,4 +247,7 @@ pub struct Volume {
     pub has_xattrs: bool,
     /// Whether [`Copying::Clone`] is worth trying.
     pub can_clone: bool,
+    /// A file's contents and attributes never change, so they may be cached. A name may still come
+    /// to lead to another file.
+    pub immutable: bool,
 }

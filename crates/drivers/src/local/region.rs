@@ -190,5 +190,6 @@ pub(super) fn volume(file: &Pinned) -> Result<Volume> {
         has_acls: file.region.has_acls,
         has_xattrs: file.region.has_xattrs,
         can_clone: matches!(kind, XFS | BTRFS | ZFS),
+        immutable: false,
     })
 }

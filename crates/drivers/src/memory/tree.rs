@@ -99,6 +99,7 @@ impl Tree {
             has_acls: true,
             has_xattrs: true,
             can_clone: false,
+            immutable: false,
         }
     }
 }

@@ -25,6 +25,7 @@ const NO_VOLUME: Volume = Volume {
     has_acls: false,
     has_xattrs: false,
     can_clone: false,
+    immutable: false,
 };
 
 pub(in crate::v4::objects) struct Subject<'a> {
