@@ -1,0 +1,10 @@
+//! Signed snapshots of a tree, which any untrusted mirror can serve.
+//!
+//! docs/snapshot-format.md specifies what is stored.
+
+mod format;
+mod keys;
+pub mod read;
+
+pub use format::*;
+pub use keys::{KeyError, SigningKey};
