@@ -4,7 +4,9 @@
 
 mod format;
 mod keys;
+mod repository;
 pub mod read;
 
 pub use format::*;
 pub use keys::{KeyError, SigningKey};
+pub use repository::{Collected, Repository, RepositoryError};
