@@ -1,70 +1,37 @@
 //! The asking side. It follows no redirect and uses no proxy.
 
+mod connection;
+mod url;
+
 use std::error::Error;
 use std::fmt;
 use std::io;
 use std::path::Path;
-use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::Full;
 use hyper::body::Bytes;
-use hyper::header::{HOST, HeaderMap};
-use hyper::{Request, Uri};
-use hyper_util::rt::TokioIo;
+use hyper::header::{HOST, HeaderMap, USER_AGENT};
+use hyper::{Method, Request};
+use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_native_certs::load_native_certs;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use crate::{ALPN, Response};
+pub use connection::Bounds;
+use connection::{Connection, Fault, TooLarge};
+pub use url::Url;
 
-const HTTPS_PORT: u16 = 443;
-/// For reaching the server, and again for the handshake.
-const GREETING: Duration = Duration::from_secs(10);
-/// For all of a request.
+/// For all of a POST.
 const EXCHANGE: Duration = Duration::from_secs(60);
-
-/// `https://HOST[:PORT][/PREFIX]`.
-#[derive(Clone)]
-pub struct Url {
-    authority: String,
-    host: ServerName<'static>,
-    port: u16,
-    prefix: String,
-}
-
-impl FromStr for Url {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let uri: Uri = text.parse().ok()?;
-            let authority = uri.authority()?;
-            if uri.scheme_str() != Some("https") || text.contains(['@', '?', '#']) {
-                return None;
-            }
-            let port = match authority.as_str().strip_prefix(authority.host())? {
-                "" => HTTPS_PORT,
-                _ => authority.port_u16()?,
-            };
-            let host = authority.host().trim_matches(['[', ']']).to_owned().try_into().ok()?;
-            let prefix = uri.path().trim_end_matches('/').into();
-            Some(Self { authority: authority.to_string(), host, port, prefix })
-        };
-        parse().ok_or("write https://HOST:PORT, with no user, password or query")
-    }
-}
-
-impl fmt::Display for Url {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "https://{}{}", self.authority, self.prefix)
-    }
-}
+/// Connections that wait for the next GET.
+const MAX_IDLE: usize = 32;
+/// A NAT or a firewall may have forgotten an older connection, without a word to either end.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(30);
 
 /// PEM files.
 pub struct Credentials<'a> {
@@ -88,7 +55,7 @@ impl Failure {
         let causes = || std::iter::successors(Some(fault), |&cause| cause.source());
         let is_lasting = causes().any(|cause| {
             let inner = cause.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
-            inner.is_some_and(|inner| inner.is::<rustls::Error>()) || cause.is::<LengthLimitError>()
+            inner.is_some_and(|inner| inner.is::<rustls::Error>()) || cause.is::<TooLarge>()
         });
         let text = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
         if is_lasting { Self::Lasting(text) } else { Self::Passing(text) }
@@ -97,32 +64,42 @@ impl Failure {
 
 pub struct Client {
     url: Url,
-    connector: TlsConnector,
+    /// `None` for `http:`.
+    connector: Option<TlsConnector>,
+    /// With the time of their last use, the latest last.
+    idle: Mutex<Vec<(Instant, Connection)>>,
 }
 
 impl Client {
-    pub fn new(url: Url, Credentials { ca, own }: &Credentials) -> Result<Self, String> {
-        let mut roots = RootCertStore::empty();
-        match ca {
-            Some(ca) => (certificates(ca)?.into_iter())
-                .try_for_each(|root| roots.add(root).map_err(|error| unusable(ca, error)))?,
-            None => _ = roots.add_parsable_certificates(load_native_certs().certs),
-        }
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
-            .with_root_certificates(roots);
-        let mut config = match own {
-            None => builder.with_no_client_auth(),
-            Some((cert, key)) => {
-                let secret = PrivateKeyDer::from_pem_file(key).map_err(|e| unusable(key, e))?;
-                let config = builder.with_client_auth_cert(certificates(cert)?, secret);
-                config.map_err(|error| unusable(key, error))?
-            }
+    pub fn new(url: Url, credentials: &Credentials) -> Result<Self, String> {
+        let connector = url.is_secure.then(|| connector(credentials)).transpose()?;
+        Ok(Self { url, connector, idle: Mutex::default() })
+    }
+
+    /// Keeps the connection for the next call, from whichever thread.
+    pub fn get(&self, path: &str, headers: HeaderMap, bounds: Bounds) -> Result<Response, Failure> {
+        let start = Instant::now();
+        let ask = |connection: &mut Connection| {
+            let request = self.request(Method::GET, path, headers.clone(), Vec::new())?;
+            connection.exchange(request, bounds, start)
         };
-        config.alpn_protocols = vec![ALPN.into()];
-        Ok(Self { url, connector: Arc::new(config).into() })
+        let get = || {
+            if let Some(mut connection) = self.take_idle() {
+                match ask(&mut connection) {
+                    // A server may close an idle connection at any time (RFC 9112, 9.3.1).
+                    Err(fault) if fault.is::<hyper::Error>() => {}
+                    result => return Ok((result?, connection)),
+                }
+            }
+            let mut connection = self.connect(bounds, start)?;
+            Ok::<_, Fault>((ask(&mut connection)?, connection))
+        };
+        let (response, connection) = get().map_err(|fault| Failure::of(&*fault))?;
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE && connection.is_open() {
+            idle.push((Instant::now(), connection));
+        }
+        Ok(response)
     }
 
     /// Fails if the response's body has more than `limit` bytes.
@@ -133,42 +110,65 @@ impl Client {
         body: Vec<u8>,
         limit: usize,
     ) -> Result<Response, Failure> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| Failure::of(&error))?;
-        let exchange =
-            async { timeout(EXCHANGE, self.exchange(path, headers, body, limit)).await? };
-        let response = runtime.block_on(exchange);
-        // Otherwise it would wait for a name look-up that it has given up on.
-        runtime.shutdown_background();
-        response.map_err(|fault| Failure::of(&*fault))
+        let bounds = Bounds { bytes: limit, patience: EXCHANGE, slowest_rate: None };
+        let start = Instant::now();
+        let post = || {
+            let request = self.request(Method::POST, path, headers, body)?;
+            self.connect(bounds, start)?.exchange(request, bounds, start)
+        };
+        post().map_err(|fault| Failure::of(&*fault))
     }
 
-    async fn exchange(
+    fn connect(&self, bounds: Bounds, start: Instant) -> Result<Connection, Fault> {
+        Connection::open(&self.url, self.connector.as_ref(), start + bounds.patience)
+    }
+
+    fn take_idle(&self) -> Option<Connection> {
+        let mut idle = self.idle.lock();
+        idle.retain(|(since, _)| since.elapsed() < MAX_IDLE_TIME);
+        idle.pop().map(|(_, connection)| connection)
+    }
+
+    fn request(
         &self,
+        method: Method,
         path: &str,
         headers: HeaderMap,
         body: Vec<u8>,
-        limit: usize,
-    ) -> Result<Response, Box<dyn Error + Send + Sync>> {
-        let Url { authority, host, port, prefix } = &self.url;
-        let request = Request::post(format!("{prefix}{path}")).header(HOST, authority);
-        let mut request = request.body(Full::new(Bytes::from(body)))?;
+    ) -> Result<Request<Full<Bytes>>, Fault> {
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url.prefix))
+            .header(HOST, &self.url.authority)
+            .header(USER_AGENT, "tabard")
+            .body(Full::new(Bytes::from(body)))?;
         request.headers_mut().extend(headers);
-
-        let stream = timeout(GREETING, TcpStream::connect((&*host.to_str(), *port))).await??;
-        stream.set_nodelay(true)?;
-        let stream = timeout(GREETING, self.connector.connect(host.clone(), stream)).await??;
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        let connection = tokio::spawn(connection);
-        let (head, body) = match sender.send_request(request).await {
-            Ok(response) => response.into_parts(),
-            // An alert that came before the request left is known only to the connection.
-            Err(error) => return Err(connection.await?.err().unwrap_or(error).into()),
-        };
-        let body = Limited::new(body, limit).collect().await?.to_bytes();
-        Ok(Response::from_parts(head, body.into()))
+        Ok(request)
     }
+}
+
+fn connector(Credentials { ca, own }: &Credentials) -> Result<TlsConnector, String> {
+    let mut roots = RootCertStore::empty();
+    match ca {
+        Some(ca) => (certificates(ca)?.into_iter())
+            .try_for_each(|root| roots.add(root).map_err(|error| unusable(ca, error)))?,
+        None => _ = roots.add_parsable_certificates(load_native_certs().certs),
+    }
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| error.to_string())?
+        .with_root_certificates(roots);
+    let mut config = match own {
+        None => builder.with_no_client_auth(),
+        Some((cert, key)) => {
+            let secret = PrivateKeyDer::from_pem_file(key).map_err(|e| unusable(key, e))?;
+            let config = builder.with_client_auth_cert(certificates(cert)?, secret);
+            config.map_err(|error| unusable(key, error))?
+        }
+    };
+    config.alpn_protocols = vec![ALPN.into()];
+    Ok(Arc::new(config).into())
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
@@ -180,22 +180,4 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
 
 fn unusable(file: &Path, cause: impl fmt::Display) -> String {
     format!("cannot use {file:?}: {cause}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_url_is_https_and_carries_no_secret() {
-        let parts = |text: &str| {
-            let url: Url = text.parse().unwrap();
-            (url.host.to_str().into_owned(), url.port, url.prefix)
-        };
-        assert_eq!(parts("https://nfs.example"), ("nfs.example".into(), 443, String::new()));
-        assert_eq!(parts("https://[::1]:2050/a/"), ("::1".into(), 2050, "/a".into()));
-        for bad in ["", "h:1", "http://h", "https://u:p@h", "https://h?t=1", "https://h:99999"] {
-            assert!(bad.parse::<Url>().is_err(), "{bad}");
-        }
-    }
 }
