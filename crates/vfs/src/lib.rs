@@ -4,6 +4,7 @@
 //! driver is an `Fs` that keeps files. Nothing in this crate does I/O.
 
 mod acl;
+mod acl_xattr;
 mod attrs;
 pub mod by_name;
 mod caller;

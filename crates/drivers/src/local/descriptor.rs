@@ -4,9 +4,10 @@
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 use std::sync::OnceLock;
 
-use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 use vfs::{Name, Result};
@@ -25,6 +26,12 @@ pub(super) fn reopen(file: impl AsFd, access: OFlags) -> Result<OwnedFd> {
     // NONBLOCK turns the wait for a local program's lease into an error that means "try again".
     let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(folder()?, DecInt::from_fd(file), flags, Mode::empty())?)
+}
+
+/// Follows no link: one that has appeared since the exports were read could lead anywhere.
+pub(super) fn open_directory(path: &Path) -> Result<OwnedFd, Errno> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
 /// Follows no link, and fails at a mount point without touching what is mounted there.

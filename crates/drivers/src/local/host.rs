@@ -2,12 +2,14 @@
 
 use std::hash::BuildHasher;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::fs::Mode;
 use vfs::{Delta, Result, Time, Verifier};
@@ -47,6 +49,8 @@ pub struct Host {
     pub(super) watches: Watches,
     pub(super) reserved: Option<Reserved>,
     pub(super) fixtures: ArcSwap<Fixtures>,
+    /// Directories that are reached by descriptor, whatever their paths lead to now.
+    pub(super) anchors: Mutex<HashMap<PathBuf, OwnedFd>>,
     verifier: AtomicU64,
     /// Chosen by inode, so that overlapping exports agree.
     locks: Box<[Mutex<()>]>,
@@ -69,6 +73,7 @@ impl Host {
             watches: Watches::default(),
             reserved: settings.state_folder.as_deref().map(Reserved::new).transpose()?,
             fixtures: ArcSwap::default(),
+            anchors: Mutex::default(),
             verifier: AtomicU64::new(started.secs.cast_unsigned() << 32 | u64::from(started.nanos)),
             locks: (0..LOCKS).map(|_| Mutex::new(())).collect(),
         });
@@ -93,6 +98,12 @@ impl Host {
     pub fn fix_in_place(&self, paths: &[&Path]) {
         let paths = paths.iter().copied().chain(self.reserved.iter().flat_map(Reserved::paths));
         self.fixtures.store(Arc::new(Fixtures::on_the_way_to(paths)));
+    }
+
+    /// Keeps the directory that is now at `path` in reach, even once something is mounted over it.
+    pub fn anchor(&self, path: &Path) -> io::Result<()> {
+        self.anchors.lock().insert(path.into(), descriptor::open_directory(path)?);
+        Ok(())
     }
 
     /// Writes out what is still unstable, for a clean stop.

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::fast::FixedState;
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat, openat2};
+use rustix::fs::{Mode, OFlags, openat};
+use rustix::io::fcntl_dupfd_cloexec;
 use sys::kernel_handle::KernelHandle;
 use vfs::{Error, Name, Node, NodeId, Position, Result};
 
@@ -190,13 +191,12 @@ fn open_root(host: &Host, settings: &LocalSettings, serial: u64) -> Result<(Pinn
     if settings.mountpoint.as_ref().is_some_and(|path| !sys::file::is_mount_point(path)) {
         return Err(Error::Delay);
     }
-    // A link that has appeared on the way since the exports were read could lead anywhere.
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let fd = openat2(CWD, &settings.path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-        .map_err(|errno| match errno.into() {
-            Error::NotFound | Error::NotDirectory | Error::Invalid => Error::Stale,
-            error => error,
-        })?;
+    let anchored = host.anchors.lock().get(&settings.path).map(|fd| fcntl_dupfd_cloexec(fd, 0));
+    let opened = anchored.unwrap_or_else(|| descriptor::open_directory(&settings.path));
+    let fd = opened.map_err(|errno| match errno.into() {
+        Error::NotFound | Error::NotDirectory | Error::Invalid => Error::Stale,
+        error => error,
+    })?;
     let stat = Stat::of(&fd)?;
     if host.is_reserved(stat.inode) || host.is_reserved_path(&settings.path) {
         return Err(Error::Denied);
