@@ -4,6 +4,7 @@
 
 mod format;
 mod keys;
+pub mod publish;
 mod repository;
 pub mod read;
 

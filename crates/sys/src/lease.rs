@@ -94,6 +94,22 @@ pub fn take(file: BorrowedFd, listener: Address) -> Result<()> {
     }
 }
 
+/// Whether anyone has `file` open or mapped for writing, as a lease that is given back at once
+/// shows. Needs no [`Listener`], and otherwise what [`take`] needs.
+pub fn has_writers(file: BorrowedFd) -> Result<bool> {
+    let fd = file.as_raw_fd();
+    // SAFETY: these commands take numbers.
+    unsafe {
+        // Should a writer come in between, this signal is ignored by default.
+        checked(libc::fcntl(fd, F_SETSIG, libc::SIGURG))?;
+        match checked(libc::fcntl(fd, libc::F_SETLEASE, libc::F_RDLCK)) {
+            Err(Errno::AGAIN) => return Ok(true),
+            taken => taken?,
+        };
+        checked(libc::fcntl(fd, libc::F_SETLEASE, libc::F_UNLCK)).map(|_| false)
+    }
+}
+
 /// Whether `file` has a lease that nobody has asked for.
 pub fn is_intact(file: BorrowedFd) -> bool {
     // SAFETY: the command takes no argument.

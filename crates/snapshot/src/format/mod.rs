@@ -14,6 +14,8 @@ mod object;
 mod root;
 mod root_file;
 mod statement;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use address::{Address, RepositoryName};

@@ -7,7 +7,7 @@ use std::fs;
 
 use foldhash::HashSet;
 
-use super::{REPLACED, Repository, RepositoryError, Result, read_up_to, shelf};
+use super::{REPLACED, Repository, Result, read_up_to, shelf};
 use crate::{Content, Directory, Index, Kind, Node, ObjectId, Page, Root, RootFile, Salt, Signed};
 
 /// The seconds for which a replaced root stays usable, unless the current root's `keep` is less.
@@ -196,8 +196,7 @@ impl Repository {
 /// current one may be mended, so it stops the collection.
 fn unless_gone<T>(result: Result<T>, vital: bool) -> Result<Option<T>> {
     match result {
-        Err(RepositoryError::Damaged { .. }) if !vital => Ok(None),
-        Err(error) if error.is_missing() && !vital => Ok(None),
+        Err(error) if error.is_lost() && !vital => Ok(None),
         result => result.map(Some),
     }
 }

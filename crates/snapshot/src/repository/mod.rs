@@ -49,6 +49,11 @@ impl RepositoryError {
     pub fn is_missing(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
     }
+
+    /// Whether something is missing or damaged, so that trying again is of no use.
+    pub fn is_lost(&self) -> bool {
+        self.is_missing() || matches!(self, Self::Damaged { .. })
+    }
 }
 
 type Result<T> = std::result::Result<T, RepositoryError>;

@@ -22,8 +22,7 @@ impl Repository {
             self.read(object, salt).map(drop)
         };
         match found {
-            Err(RepositoryError::Damaged { .. }) => Ok(false),
-            Err(error) if error.is_missing() => Ok(false),
+            Err(error) if error.is_lost() => Ok(false),
             found => found.map(|()| true),
         }
     }
