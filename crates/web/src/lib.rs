@@ -1,13 +1,14 @@
-//! HTTPS in both directions, bounded in size, time and connections.
+//! HTTP and HTTPS in both directions, bounded in size, time and connections.
 //!
-//! It is HTTP/1.1 with one request to a connection. Async stays inside: a [`Service`] and the
-//! [`Client`] are synchronous.
+//! [`Server`] takes one request to a connection, over HTTPS, and [`files`] serves downloads. Async
+//! stays inside: a [`Service`], a [`files::Site`] and the [`Client`] are synchronous.
 
 mod client;
+pub mod files;
 mod seats;
 mod server;
 
-pub use client::{Client, Credentials, Failure, Url};
+pub use client::{Bounds, Client, Credentials, Failure, Url};
 pub use hyper::http;
 pub use server::{Limits, Peer, Server, Service};
 

@@ -1,80 +1,104 @@
-//! Counting connections, in all and by address. At a limit, the oldest that has not authenticated
-//! gives way, so that strangers cannot keep others out by sitting still.
+//! Counting connections, in all and by address. At a limit, the oldest that is not protected gives
+//! way, so that strangers cannot keep others out by sitting still.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
 use std::net::{IpAddr, Ipv6Addr};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Poll;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::Limits;
-
 /// One host may use any address of its /64.
 const IPV6_NETWORK: Ipv6Addr = Ipv6Addr::from_bits(u128::MAX << 64);
 
-#[derive(Default)]
 pub(crate) struct Seats {
-    taken: Arc<Taken>,
+    in_all: usize,
+    per_address: usize,
+    taken: Arc<Mutex<Taken>>,
+}
+
+#[derive(Default)]
+struct Taken {
+    by_arrival: BTreeMap<u64, Occupant>,
+    by_network: HashMap<IpAddr, usize>,
     arrivals: u64,
 }
 
-/// In the order of arrival.
-type Taken = Mutex<BTreeMap<u64, Occupant>>;
-
 struct Occupant {
     network: IpAddr,
-    has_authenticated: bool,
+    is_protected: Arc<AtomicBool>,
     /// Dropping it tells the [`Tenure`].
     _stay: oneshot::Sender<()>,
 }
 
 /// Given back when it is dropped.
 pub(crate) struct Seat {
-    taken: Arc<Taken>,
+    taken: Arc<Mutex<Taken>>,
     arrival: u64,
+    is_protected: Arc<AtomicBool>,
 }
 
 /// Ends when its seat goes to another.
 pub(crate) struct Tenure(oneshot::Receiver<()>);
 
 impl Seats {
-    /// `None` if all who are in the way have authenticated.
-    pub(crate) fn take(&mut self, address: IpAddr, limits: &Limits) -> Option<(Seat, Tenure)> {
+    pub(crate) fn new(in_all: usize, per_address: usize) -> Self {
+        Self { in_all, per_address, taken: Arc::default() }
+    }
+
+    /// `None` if all who are in the way are protected.
+    pub(crate) fn take(&self, address: IpAddr) -> Option<(Seat, Tenure)> {
         let network = match address.to_canonical() {
             IpAddr::V6(address) => IpAddr::V6(address & IPV6_NETWORK),
             address @ IpAddr::V4(_) => address,
         };
         let mut taken = self.taken.lock();
-        let own = taken.values().filter(|occupant| occupant.network == network).count();
-        let has_its_share = own >= limits.connections_per_address;
-        if has_its_share || taken.len() >= limits.connections {
-            let (&oldest, _) = taken.iter().find(|(_, occupant)| {
-                !occupant.has_authenticated && (!has_its_share || occupant.network == network)
+        let own = taken.by_network.get(&network).copied().unwrap_or(0);
+        let has_its_share = own >= self.per_address;
+        if has_its_share || taken.by_arrival.len() >= self.in_all {
+            let (&oldest, _) = taken.by_arrival.iter().find(|(_, occupant)| {
+                (!has_its_share || occupant.network == network)
+                    && !occupant.is_protected.load(Ordering::Relaxed)
             })?;
-            taken.remove(&oldest);
+            taken.vacate(oldest);
         }
-        self.arrivals += 1;
+        taken.arrivals += 1;
+        let (arrival, is_protected) = (taken.arrivals, Arc::default());
         let (stay, tenure) = oneshot::channel();
-        taken.insert(self.arrivals, Occupant { network, has_authenticated: false, _stay: stay });
-        Some((Seat { taken: Arc::clone(&self.taken), arrival: self.arrivals }, Tenure(tenure)))
+        let occupant = Occupant { network, is_protected: Arc::clone(&is_protected), _stay: stay };
+        taken.by_arrival.insert(arrival, occupant);
+        *taken.by_network.entry(network).or_default() += 1;
+        Some((Seat { taken: Arc::clone(&self.taken), arrival, is_protected }, Tenure(tenure)))
+    }
+}
+
+impl Taken {
+    fn vacate(&mut self, arrival: u64) {
+        let Some(Occupant { network, .. }) = self.by_arrival.remove(&arrival) else { return };
+        match self.by_network.get_mut(&network) {
+            Some(count @ 2..) => *count -= 1,
+            _ => _ = self.by_network.remove(&network),
+        }
     }
 }
 
 impl Seat {
-    pub(crate) fn note_authenticated(&self) {
-        if let Some(occupant) = self.taken.lock().get_mut(&self.arrival) {
-            occupant.has_authenticated = true;
-        }
+    pub(crate) fn protect(&self) {
+        self.is_protected.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn expose(&self) {
+        self.is_protected.store(false, Ordering::Relaxed);
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.taken.lock().remove(&self.arrival);
+        self.taken.lock().vacate(self.arrival);
     }
 }
 
@@ -92,30 +116,20 @@ impl Tenure {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
-    const LIMITS: Limits = Limits {
-        connections: 3,
-        connections_per_address: 2,
-        body_bytes: 0,
-        greeting: Duration::ZERO,
-        exchange: Duration::ZERO,
-    };
-
-    fn take(seats: &mut Seats, address: &str) -> Option<Seat> {
-        seats.take(address.parse().unwrap(), &LIMITS).map(|(seat, _)| seat)
+    fn take(seats: &Seats, address: &str) -> Option<Seat> {
+        seats.take(address.parse().unwrap()).map(|(seat, _)| seat)
     }
 
-    fn authenticated(seats: &mut Seats, address: &str) -> Option<Seat> {
-        take(seats, address).inspect(Seat::note_authenticated)
+    fn protected(seats: &Seats, address: &str) -> Option<Seat> {
+        take(seats, address).inspect(Seat::protect)
     }
 
     #[test]
     fn seats_are_limited_and_given_back() {
-        let mut seats = Seats::default();
-        let mut take = |host| authenticated(&mut seats, &format!("192.0.2.{host}"));
+        let seats = Seats::new(3, 2);
+        let take = |host| protected(&seats, &format!("192.0.2.{host}"));
         let (first, second) = (take(1).unwrap(), take(1).unwrap());
         assert!(take(1).is_none());
         let third = take(2).unwrap();
@@ -123,15 +137,16 @@ mod tests {
         drop(first);
         let fourth = take(1).unwrap();
         drop((second, third, fourth));
-        assert!(seats.taken.lock().is_empty());
+        let taken = seats.taken.lock();
+        assert!(taken.by_arrival.is_empty() && taken.by_network.is_empty());
     }
 
     #[test]
     fn the_oldest_stranger_gives_way_and_an_address_at_its_limit_displaces_only_its_own() {
         for (hosts, left) in [([1, 2, 3, 4], [2, 3, 4]), ([1, 2, 2, 2], [1, 3, 4])] {
-            let mut seats = Seats::default();
-            let _held = hosts.map(|host| take(&mut seats, &format!("192.0.2.{host}")).unwrap());
-            assert!(seats.taken.lock().keys().eq(&left));
+            let seats = Seats::new(3, 2);
+            let _held = hosts.map(|host| take(&seats, &format!("192.0.2.{host}")).unwrap());
+            assert!(seats.taken.lock().by_arrival.keys().eq(&left));
         }
     }
 
@@ -141,8 +156,8 @@ mod tests {
             ["2001:db8::1", "2001:db8::2", "2001:db8::8000:0:0:3", "2001:db8:0:1::1"],
             ["192.0.2.1", "::ffff:192.0.2.1", "::ffff:192.0.2.1", "::ffff:192.0.2.2"],
         ] {
-            let mut seats = Seats::default();
-            let held = addresses.map(|address| authenticated(&mut seats, address));
+            let seats = Seats::new(3, 2);
+            let held = addresses.map(|address| protected(&seats, address));
             assert_eq!(held.map(|seat| seat.is_some()), [true, true, false, true]);
         }
     }

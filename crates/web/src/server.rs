@@ -1,4 +1,4 @@
-//! The serving side. One thread moves the bytes, and a few, started on demand, run the service.
+//! Serving HTTPS. One thread moves the bytes, and a few, started on demand, run the service.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -22,10 +22,10 @@ use tokio_rustls::TlsAcceptor;
 use crate::seats::{Seat, Seats};
 use crate::{ALPN, Head, Response};
 
-const MAX_HEAD_BYTES: usize = 16 << 10;
+pub(crate) const MAX_HEAD_BYTES: usize = 16 << 10;
 const SERVICE_THREADS: usize = 4;
 /// Keeps a lack of descriptors from becoming a busy loop.
-const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
+pub(crate) const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 
 /// Every method may block.
 pub trait Service: Send + Sync {
@@ -100,13 +100,13 @@ impl Drop for Server {
 }
 
 async fn accept(listener: tokio::net::TcpListener, site: Arc<Site>) {
-    let mut seats = Seats::default();
+    let seats = Seats::new(site.limits.connections, site.limits.connections_per_address);
     loop {
         let Ok((stream, address)) = listener.accept().await else {
             sleep(PAUSE_AFTER_FAULT).await;
             continue;
         };
-        let Some((seat, tenure)) = seats.take(address.ip(), &site.limits) else {
+        let Some((seat, tenure)) = seats.take(address.ip()) else {
             tracing::debug!("closed HTTPS from {address}: too many connections");
             continue;
         };
@@ -162,7 +162,7 @@ async fn respond(
     let refusal = match spawn_blocking(screen).await? {
         Some(refusal) => refusal,
         None => {
-            seat.note_authenticated();
+            seat.protect();
             if let Some(whole) = read(&mut body, body_bytes).await? {
                 return Ok(spawn_blocking(move || service.answer(&peer, &head, &whole)).await?);
             }
