@@ -4,7 +4,7 @@
 
 build_packages=(ca-certificates gcc libc6-dev)
 guest_packages=(iproute2 kmod qemu-system-x86 xz-utils zstd)
-test_packages=(acl attr curl e2fsprogs git libnfs-utils netbase nfs4-acl-tools python3 sqlite3 strace xfsprogs xfsprogs)
+test_packages=(acl attr curl e2fsprogs fuse3 git libnfs-utils netbase nfs4-acl-tools openssh-client python3 sqlite3 strace xfsprogs xfsprogs)
 # The tests run programs from these, in private networks, and want no service.
 daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd)
 
@@ -61,6 +61,10 @@ install_system_packages() {
     mapfile -t new_daemons < <(print_missing "${daemon_packages[@]}")
     install_packages "${build_packages[@]}" "${guest_packages[@]}" "${test_packages[@]}" "${daemon_packages[@]}"
     for package in "${new_daemons[@]}"; do disable_daemons "$package"; done
+    if [[ $(print_missing nginx) ]]; then
+        install_packages nginx
+        disable_daemons nginx-common nginx
+    fi
 }
 
 have_rust() {

@@ -4,19 +4,23 @@ pub mod certificates;
 pub mod client;
 mod guest;
 mod kdc;
+mod mirror;
 mod namespace;
 mod server;
 mod slapd;
+mod web;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 pub use guest::{Clock, Guest, Job, prepare_tlshd, with_guest};
 pub use kdc::Kdc;
+pub use mirror::{Conduct, MockMirror, Traffic};
 pub use namespace::{isolated, shell};
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};
 pub use slapd::Slapd;
+pub use web::{Download, WebServer};
 
 /// How long a test waits for something that must happen. It bounds a hang and measures nothing.
 pub const PATIENCE: Duration = Duration::from_secs(30);

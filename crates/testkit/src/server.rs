@@ -271,11 +271,11 @@ impl Drop for Server {
     }
 }
 
-const READY: &str = "listening on ";
+pub(crate) const READY: &str = "listening on ";
 
 /// A socket that is bound but does not listen keeps the kernel from handing its port to another
 /// test, even while the server is down, and does not keep the server from binding it.
-fn reserve_port() -> (u16, Option<Socket>) {
+pub(crate) fn reserve_port() -> (u16, Option<Socket>) {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("a socket");
     socket.set_reuse_address(true).expect("SO_REUSEADDR");
     socket.bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)).into()).expect("a free port");
@@ -283,12 +283,12 @@ fn reserve_port() -> (u16, Option<Socket>) {
     (address.expect("a bound socket").port(), Some(socket))
 }
 
-fn read_text(file: &Path) -> String {
+pub(crate) fn read_text(file: &Path) -> String {
     String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
 }
 
 /// Passes over a last line that is still being written.
-fn line_with(log: &str, text: &str) -> Option<String> {
+pub(crate) fn line_with(log: &str, text: &str) -> Option<String> {
     let mut whole_lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
     whole_lines.find(|line| line.contains(text)).map(str::to_owned)
 }
