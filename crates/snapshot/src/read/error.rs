@@ -22,7 +22,10 @@ pub enum Error {
     /// No other mirror can do better.
     #[error("the publisher signed a malformed snapshot: {0}")]
     Malformed(#[from] Malformed),
-    /// A fault of this machine, or of what was asked for.
+    /// A mirror's URL, or the setting for it, is a mistake.
+    #[error("{0}")]
+    Unusable(String),
+    /// A fault of this machine.
     #[error("{0}")]
     Local(String),
 }

@@ -41,7 +41,7 @@ impl Fault {
 
 impl Mirror {
     pub(super) fn new(url: &str, settings: &Settings) -> Result<Self> {
-        let unusable = |why: &str| Error::Local(format!("cannot use the mirror {url:?}: {why}"));
+        let unusable = |why: &str| Error::Unusable(format!("cannot use the mirror {url:?}: {why}"));
         let url = Address::parse_url(url).map_err(|why| unusable(&why.to_string()))?;
         if let Some(path) = url.strip_prefix("file://") {
             return Ok(Self::Folder(folder_named(path)));
@@ -49,7 +49,7 @@ impl Mirror {
         let url = Url::plain_or_secure(&url)
             .ok_or_else(|| unusable("write http://HOST:PORT/PATH, with no user or query"))?;
         let credentials = Credentials { ca: settings.ca.as_deref(), own: None };
-        Client::new(url, &credentials).map(Self::Web).map_err(Error::Local)
+        Client::new(url, &credentials).map(Self::Web).map_err(Error::Unusable)
     }
 
     /// Not verified, but at most `limit` bytes.

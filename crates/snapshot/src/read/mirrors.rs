@@ -70,7 +70,7 @@ impl Mirrors {
                 continue;
             }
             if members.len() == MAX_MIRRORS {
-                return Err(Error::Local(format!("there are more than {MAX_MIRRORS} mirrors")));
+                return Err(Error::Unusable(format!("there are more than {MAX_MIRRORS} mirrors")));
             }
             let mirror = Mirror::new(url, &library.settings)?;
             members.push(Member { url: url.clone(), mirror, record: Mutex::default() });

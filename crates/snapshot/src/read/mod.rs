@@ -17,12 +17,14 @@ mod reader;
 mod snapshot;
 mod store;
 mod trust;
+mod whole;
 
 pub use error::{Error, Result};
 pub use library::{Library, Settings};
 pub use mirrors::MirrorStatus;
 pub use reader::{Origin, Reader, Status};
 pub use snapshot::Snapshot;
+pub use whole::{Progress, copy, pull, verify};
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 

@@ -81,6 +81,15 @@ impl Store {
         self.library().chunks.get((self.number, *content), will_block, load)
     }
 
+    /// For a job that fetches by itself, and still gains when chunks repeat.
+    pub(super) fn chunk_from(
+        &self,
+        content: &Content,
+        load: impl FnOnce() -> Result<Vec<u8>>,
+    ) -> Result<Arc<Vec<u8>>> {
+        self.library().chunks.get((self.number, *content), &|| {}, load)
+    }
+
     pub(super) fn history(&self, root: &Root, will_block: &dyn Fn()) -> Result<Arc<History>> {
         let load = || Ok(History::decode(&self.plain(&root.history_object())?, root)?);
         self.library().histories.get((self.number, (root.serial, root.history)), will_block, load)
