@@ -13,6 +13,7 @@ mod extents;
 mod fixtures;
 mod freshness;
 mod held;
+mod hints;
 mod host;
 mod index;
 mod list;

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use vfs::{ByteRange, FileKey, Lease, LockMirror, LockMode, Opened, Result};
+use vfs::{FileKey, Lease, LockMirror, Opened, Result};
 
 use super::tree::{Number, Tree};
+use crate::uncontested::Uncontested;
 
 /// It is counted in its inode's `opens`.
 pub(super) struct Open {
@@ -13,8 +14,6 @@ pub(super) struct Open {
     pub(super) number: Number,
     pub(super) key: FileKey,
 }
-
-struct Uncontested;
 
 impl Opened for Open {
     fn key(&self) -> FileKey {
@@ -39,19 +38,3 @@ impl Drop for Open {
         }
     }
 }
-
-impl LockMirror for Uncontested {
-    fn lock(&self, _: ByteRange, _: LockMode) -> Result<Option<(ByteRange, LockMode)>> {
-        Ok(None)
-    }
-
-    fn test(&self, _: ByteRange, _: LockMode) -> Result<Option<(ByteRange, LockMode)>> {
-        Ok(None)
-    }
-
-    fn unlock(&self, _: ByteRange) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl Lease for Uncontested {}
