@@ -208,13 +208,8 @@ fn time_or_zero(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn file_size(text: &str) -> Result<u64, &'static str> {
-    let units = [('K', 1 << 10), ('M', 1 << 20), ('G', 1 << 30), ('T', 1 << 40)];
-    let with_unit = |(letter, unit): (char, u64)| {
-        Some((text.strip_suffix([letter, letter.to_ascii_lowercase()])?, unit))
-    };
-    let (digits, unit) = units.into_iter().find_map(with_unit).unwrap_or((text, 1));
-    let size = digits.parse::<u64>().ok().and_then(|number| number.checked_mul(unit));
-    size.filter(|size| FILE_SIZES.contains(size))
+    crate::size::parse(text)
+        .filter(|size| FILE_SIZES.contains(size))
         .ok_or("expected a size from 1M to 1T, such as 64M")
 }
 

@@ -16,6 +16,7 @@ use serde::Deserialize;
 use crate::cli::{Check, Cli, Command, Explain, Serve};
 use crate::failure::Failure;
 use crate::grant::EndpointSettings;
+use crate::snapshot::SnapshotSettings;
 use crate::tls::TlsFiles;
 use crate::versions::Versions;
 
@@ -41,6 +42,7 @@ pub(crate) struct Settings {
     pub tls: TlsFiles,
     pub grant_endpoint: Option<EndpointSettings>,
     pub identity: DirectorySettings,
+    pub snapshots: SnapshotSettings,
     state: Option<PathBuf>,
     /// The `--config` file, unless it is a pipe, which cannot be read twice.
     #[serde(skip)]
@@ -77,6 +79,7 @@ impl Default for Settings {
             keytab: None,
             tls: TlsFiles::default(),
             identity: DirectorySettings::default(),
+            snapshots: SnapshotSettings::default(),
             state: None,
             file: None,
             rates: Rates::default(),
@@ -204,6 +207,7 @@ impl Settings {
         settings.keytab = settings.keytab.map(|keytab| folder.join(keytab));
         settings.tls.resolve_from(folder);
         settings.identity.resolve_from(folder);
+        settings.snapshots.resolve_from(folder);
         settings.file = path.is_file().then(|| path.into());
         Ok(settings)
     }

@@ -43,6 +43,7 @@ impl Mirror {
     pub(super) fn new(url: &str, settings: &Settings) -> Result<Self> {
         let unusable = |why: &str| Error::Unusable(format!("cannot use the mirror {url:?}: {why}"));
         let url = Address::parse_url(url).map_err(|why| unusable(&why.to_string()))?;
+        sys::credentials::act_as_server().map_err(|error| Error::Local(error.to_string()))?;
         if let Some(path) = url.strip_prefix("file://") {
             return Ok(Self::Folder(folder_named(path)));
         }

@@ -12,7 +12,9 @@ use super::{Error, Library, Result};
 use crate::{Address, Object, RootFile, Salt};
 
 const MAX_MIRRORS: usize = 64;
-/// How long a mirror that has failed is asked last.
+/// A mirror that takes longer for an object is asked after those that were quicker.
+const SLOW: Duration = Duration::from_secs(1);
+/// How long a failure or slowness is held against a mirror.
 const DISGRACE: Duration = Duration::from_secs(300);
 /// Once one mirror has given a good root, how long the others have to give a fresher one.
 const GRACE: Duration = Duration::from_secs(3);
@@ -35,6 +37,8 @@ struct Record {
     /// Why that root was of no use.
     root_fault: Option<String>,
     object_fault: Option<(Instant, String)>,
+    /// When its last object was asked for and how long that took, if it was slow.
+    delay: Option<(Instant, Duration)>,
 }
 
 #[derive(Clone, Debug)]
@@ -105,7 +109,9 @@ impl Mirrors {
         let mut order: Vec<_> = self.members.iter().collect();
         order.sort_by_cached_key(|member| {
             let record = member.record.lock();
-            (record.disgrace().map(|(since, _)| *since), Reverse(record.serial))
+            let failed_at = record.disgrace().map(|(since, _)| *since);
+            let delay = record.delay.filter(|(since, _)| since.elapsed() < DISGRACE);
+            (failed_at, delay.map(|(_, took)| took), Reverse(record.serial))
         });
         let (path, settings) = (object.id.path(), &self.library.settings);
         let mut faults = Vec::new();
@@ -118,9 +124,8 @@ impl Mirrors {
             });
             match fetched {
                 Ok(fetched) => {
-                    if start.elapsed() > settings.timeout {
-                        self.disgrace(member, format!("{path}: it came slowly"));
-                    }
+                    let took = start.elapsed();
+                    member.record.lock().delay = (took > SLOW).then_some((start, took));
                     return Ok(fetched);
                 }
                 Err(fault) => {

@@ -44,7 +44,7 @@ pub(crate) fn grant(args: &GrantArgs, settings: &Settings, output: Output) -> Re
     let remote = Remote::new(args)?;
     let is_remote = remote.is_some();
     let mut line = match remote {
-        Some(remote) => Line::Remote(remote),
+        Some(remote) => Line::Remote(Box::new(remote)),
         None => Line::Local(local::Local::new(settings.state()?)?),
     };
     let wait = args.wait.0;
@@ -70,7 +70,7 @@ pub(crate) fn in_force(settings: &Settings) -> Result<Vec<Grant>, Failure> {
 
 enum Line {
     Local(local::Local),
-    Remote(Remote),
+    Remote(Box<Remote>),
 }
 
 impl Line {
