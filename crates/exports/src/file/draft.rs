@@ -173,7 +173,7 @@ impl Draft {
 
     /// The options, with paths as written. `None` after an error.
     pub(super) fn finish(&self, path: &Path, context: &mut Context) -> Option<Options> {
-        let flavours = self.finish_flavours(context);
+        let mut flavours = self.finish_flavours(context);
         let cloak = match self.cloak {
             Some(set) => Some(context.rule_sets.cloak(set, &mut context.report)?),
             None => None,
@@ -181,6 +181,9 @@ impl Draft {
         let source = self.source.as_ref().map(|(source, _)| source.clone());
         let source = source.unwrap_or_else(|| Source::Local(path.into()));
         let source = context.report.check(self.reading.complete(source))?;
+        for flavour in flavours.iter_mut().flatten() {
+            flavour.read_only |= source.reading().is_some();
+        }
         let mountpoint = match (&self.mountpoint, &source) {
             (None, _) => None,
             (Some((Some(path), _)), _) | (Some(_), Source::Local(path)) => Some(path.clone()),

@@ -206,7 +206,7 @@ fn sources_and_mount_points() {
 fn mirrors_and_authorities_add_up() {
     #[rustfmt::skip]
     Site::new().check(Warning, &[(
-        "/pub -mirror=http://a *(source=\"k.n@http://h/a,b\", serial=3, authority=k.ca@http://h,
+        "/pub -rw,mirror=http://a *(source=\"k.n@http://h/a,b\", serial=3, authority=k.ca@http://h,
                                 mirror=http://b, mirror=http://a)",
         "/pub *(source=k.n@http://h/a\\054b,mirror=http://a,mirror=http://b,\
          authority=k.ca@http://h,serial=3)",
