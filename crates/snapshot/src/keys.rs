@@ -4,7 +4,7 @@ use ssh_key::private::Ed25519Keypair;
 use ssh_key::{HashAlg, LineEnding, PrivateKey};
 use zeroize::Zeroizing;
 
-use crate::KeyId;
+use crate::{KeyId, pasted};
 
 pub struct SigningKey {
     private: PrivateKey,
@@ -42,11 +42,11 @@ impl SigningKey {
         text: &[u8],
         passphrase: impl FnOnce() -> std::io::Result<Zeroizing<Vec<u8>>>,
     ) -> Result<Self, KeyError> {
+        let text = pasted::restore(text);
         if text.starts_with(b"ssh-") {
             return Err(KeyError::Public);
         }
-        let mut private =
-            PrivateKey::from_openssh(text.trim_ascii()).map_err(|_| KeyError::Unreadable)?;
+        let mut private = PrivateKey::from_openssh(&text).map_err(|_| KeyError::Unreadable)?;
         let Some(id) = private.public_key().key_data().ed25519().map(|key| KeyId(key.0)) else {
             return Err(KeyError::Algorithm(private.algorithm().to_string()));
         };

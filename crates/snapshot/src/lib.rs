@@ -4,9 +4,10 @@
 
 mod format;
 mod keys;
+mod pasted;
 pub mod publish;
-mod repository;
 pub mod read;
+mod repository;
 
 pub use format::*;
 pub use keys::{KeyError, SigningKey};

@@ -38,6 +38,8 @@ pub enum Conduct {
     Replace(Vec<u8>),
     /// 404.
     Withhold,
+    /// 503.
+    Refuse,
     /// Sends a byte now and then, for ever.
     Drip,
     /// Never answers.
@@ -198,6 +200,7 @@ impl Shared {
             }
             Conduct::Replace(bytes) => send(out, OK, bytes.len(), &bytes),
             Conduct::Withhold => send(out, "404 Not Found", 0, b""),
+            Conduct::Refuse => send(out, "503 Service Unavailable", 0, b""),
             Conduct::Drip => {
                 out.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
                 repeat(out, &[0], DRIP)

@@ -30,7 +30,8 @@ impl Address {
         require(url.len() <= Self::MAX_URL, "the URL is longer than 4096 bytes")?;
         require(!url.contains(char::is_control), "the URL has a control character")?;
         let (scheme, place) = url.split_once("://").unwrap_or_default();
-        match scheme {
+        let scheme = scheme.to_ascii_lowercase();
+        match scheme.as_str() {
             "http" | "https" => {
                 require(!place.is_empty() && !place.starts_with('/'), "the URL names no host")?;
             }

@@ -17,8 +17,8 @@ impl FromStr for KeyId {
     fn from_str(text: &str) -> Result<Self, Malformed> {
         let bytes = BASE32_NOPAD.decode(text.to_ascii_uppercase().as_bytes()).ok();
         let key = bytes.and_then(|bytes| bytes.try_into().ok()).map(Self);
-        key.filter(|key| key.to_string() == text).ok_or_else(|| {
-            Malformed::new("a KEY is the 52 lower-case letters and digits that `key new` prints")
+        key.filter(|key| key.to_string().eq_ignore_ascii_case(text)).ok_or_else(|| {
+            Malformed::new("a KEY is the 52 letters and digits that `key new` prints")
         })
     }
 }

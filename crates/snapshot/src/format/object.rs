@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use data_encoding::HEXLOWER;
+use web::Bytes;
 use zstd::zstd_safe::{self, CCtx, DCtx};
 
 use super::{Malformed, require};
@@ -136,6 +137,16 @@ impl Object {
         };
         self.check(salt, &plain)?;
         Ok(plain)
+    }
+
+    /// Like [`Self::open`], but what is not compressed is not copied either.
+    pub(crate) fn open_shared(&self, salt: &Salt, stored: &Bytes) -> Result<Bytes, Malformed> {
+        match &**stored {
+            [PLAIN, plain @ ..] if plain.len() <= self.limit => {
+                self.check(salt, plain).map(|()| stored.slice_ref(plain))
+            }
+            _ => self.open(salt, stored).map(Bytes::from),
+        }
     }
 
     /// Checks bytes that are plain already.

@@ -7,7 +7,7 @@ use ssh_key::public::{Ed25519PublicKey, KeyData};
 use ssh_key::{PublicKey, SshSig};
 
 use super::{KeyId, Malformed, RepositoryName, require};
-use crate::SigningKey;
+use crate::{SigningKey, pasted};
 
 const VERSION: &str = "1";
 const SIGNATURE_START: &str = "-----BEGIN SSH SIGNATURE-----\n";
@@ -129,6 +129,12 @@ impl Revocation {
     pub const FOLDER: &str = "revoked";
     /// The most bytes in that file.
     pub const MAX_SIZE: usize = MAX_SIGNED;
+
+    /// Reads a file that people have handled. `None` if it does not claim to be a statement.
+    pub fn from_file(text: &[u8]) -> Option<Result<Signed<Self>, Malformed>> {
+        let text = pasted::restore(text);
+        text.starts_with(b"tabard ").then(|| Signed::parse(&text))
+    }
 }
 
 impl Statement for Revocation {

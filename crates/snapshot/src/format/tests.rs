@@ -72,6 +72,8 @@ fn an_address_survives_both_spellings() {
     }
     let long: Address = format!("{key}.n@http://h/{}/", "x".repeat(200)).parse().unwrap();
     assert!(long.url.ends_with('x') && long.flat().is_none());
+    let shouted: Address = format!("{key}.n@http://h").to_uppercase().parse().unwrap();
+    assert_eq!(shouted.to_string(), format!("{key}.N@http://H"));
     for (bad, why) in [
         (format!("{key}@http://h"), "KEY.NAME@URL"),
         (format!("{key}.a b@http://h"), "NAME is"),
@@ -79,7 +81,6 @@ fn an_address_survives_both_spellings() {
         (format!("{key}.n@http:///x"), "no host"),
         (format!("{key}.n@file://x"), "absolute"),
         (format!("{key}.n@http://h/\n"), "control"),
-        (format!("{}.n@http://h", key.to_string().to_uppercase()), "KEY is"),
         // The same key, with a spare bit set.
         (format!("{}b.n@http://h", "a".repeat(51)), "KEY is"),
     ] {
@@ -103,6 +104,15 @@ fn an_object_opens_only_as_itself() {
     refused(chunk.open(&SALT, &[0; 5002]), "too large");
     refused(chunk.open(&SALT, b""), "not an object");
     assert_eq!((pack(b""), pack(b"abc")), (vec![0], b"\0abc".to_vec()));
+}
+
+#[test]
+fn sharing_an_objects_bytes_changes_no_verdict() {
+    let chunk = Content { id: SALT.id(Kind::Chunk, b"abc"), level: 0, size: 3 }.object();
+    for stored in [&b"\0abc"[..], b"\0abd", b"\0ab", b"\0abcd", b"\0", b"\x01abc", b""] {
+        let shared = chunk.open_shared(&SALT, &stored.into());
+        assert_eq!(shared.map(Vec::from), chunk.open(&SALT, stored));
+    }
 }
 
 #[test]

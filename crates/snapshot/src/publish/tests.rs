@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tempfile::TempDir;
 
 use super::store::Store;
-use super::towers::{Pages, Tower};
+use super::towers::{Pages, Part, Tower};
 use super::*;
 use crate::{
     Content, Directory, Entry, Index, Node, ObjectId, Page, Repository, RepositoryError, Root,
@@ -124,7 +124,7 @@ fn an_insertion_in_a_large_file_writes_one_new_chunk() {
     fs::write(shop.path("dir/file"), &bytes).unwrap();
     let before = shop.chunks(&shop.publish().0);
     // Other cuts would make the next publish of every large file share nothing with the last.
-    assert_eq!([before[0].size, before[1].size, before[2].size], [0, 0, 0]);
+    assert_eq!([before[0].size, before[1].size, before[2].size], [531_215, 745_588, 383_206]);
 
     bytes.insert(1000, 0);
     fs::write(shop.path("dir/file"), &bytes).unwrap();
@@ -148,14 +148,22 @@ fn towers_keep_their_parts_in_order_and_change_only_near_an_edit() {
         modified: vfs::Time::default(),
         node: Node::Symlink { target: vec![b'x'; length].into() },
     };
-    let mut links: Vec<_> = (0..70_000).map(|number| link(number, 1)).collect();
+    let mut links: Vec<_> = (0..10_000).map(|number| link(number, 1)).collect();
     let directory = build(&links);
-    assert_eq!((directory.level, directory.entries), (2, 70_000));
+    assert_eq!((directory.level, directory.entries), (1, 10_000));
     assert!(entries(repository, &store.salt, directory) == links);
     let before = progress.objects_written.load(Relaxed);
     links.remove(5);
     build(&links);
-    assert!(progress.objects_written.load(Relaxed) - before <= 6);
+    assert!(progress.objects_written.load(Relaxed) - before <= 4);
+
+    // More leaves than one page can lead to.
+    let mut tower = Tower::default();
+    for link in &links[..1025] {
+        tower.push(Entry::seal(vec![link.clone()], &store).unwrap(), &store).unwrap();
+    }
+    let top = tower.finish(&store).unwrap().unwrap().page;
+    assert!(top.level == 2 && entries(repository, &store.salt, top) == links[..1025]);
 
     let longest: Vec<_> = (0..2000).map(|number| link(number, Entry::MAX_TARGET)).collect();
     assert!(entries(repository, &store.salt, build(&longest)) == longest);

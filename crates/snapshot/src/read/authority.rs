@@ -21,7 +21,8 @@ pub(super) fn find_revocation(
         authority.read(&content, 0, Revocation::MAX_SIZE + 1, &mut text, &|| {})?;
     }
     // Only a key's holder can end it.
-    let revocation = Signed::<Revocation>::parse(&text).ok().filter(|found| found.key == key);
+    let revocation =
+        Revocation::from_file(&text).and_then(Result::ok).filter(|found| found.key == key);
     if revocation.is_none() {
         let folder = Revocation::FOLDER;
         tracing::warn!("an authority's {folder}/{key} is not that key's revocation; it is ignored");

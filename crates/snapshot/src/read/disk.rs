@@ -13,6 +13,7 @@ use std::{mem, thread};
 
 use parking_lot::{Condvar, Mutex};
 use sys::credentials::act_as_server;
+use web::Bytes;
 
 use crate::{Object, ObjectId};
 
@@ -35,7 +36,7 @@ struct Shared {
 
 #[derive(Default)]
 struct Queue {
-    objects: Vec<(ObjectId, Vec<u8>)>,
+    objects: Vec<(ObjectId, Bytes)>,
     /// Of those, and of the ones that are being written.
     bytes: u64,
     has_writer: bool,
@@ -60,7 +61,7 @@ impl Disk {
     }
 
     /// Returns at once.
-    pub(super) fn put(&self, id: ObjectId, stored: Vec<u8>) {
+    pub(super) fn put(&self, id: ObjectId, stored: Bytes) {
         let mut queue = self.0.queue.lock();
         let bytes = queue.bytes + room(stored.len() as u64);
         if bytes > MAX_WAITING.min(self.0.budget) {
@@ -102,7 +103,7 @@ impl Shared {
         self.is_drained.notify_all();
     }
 
-    fn write(&self, objects: Vec<(ObjectId, Vec<u8>)>, bytes: u64) -> io::Result<()> {
+    fn write(&self, objects: Vec<(ObjectId, Bytes)>, bytes: u64) -> io::Result<()> {
         act_as_server()?;
         let make_folder = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         make_folder(&self.folder.join("objects"))?;
@@ -180,7 +181,7 @@ mod tests {
         let disks = [0, 1].map(|_| Disk::new(folder.path().into(), 20 * BLOCK));
         for number in 0..100 {
             let disk = &disks[usize::from(number % 2)];
-            disk.put(object(number).id, vec![number; 5000]);
+            disk.put(object(number).id, vec![number; 5000].into());
             while disk.0.queue.lock().has_writer {
                 disk.flush();
             }

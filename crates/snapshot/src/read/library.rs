@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use web::Bytes;
+
 use super::crew::Crew;
 use super::disk::Disk;
 use super::memory::Memory;
@@ -50,7 +52,7 @@ pub struct Library {
     pub(super) disk: Disk,
     pub(super) pages: Memory<Key<Directory>, Page>,
     pub(super) indexes: Memory<Key<Content>, Index>,
-    pub(super) chunks: Memory<Key<Content>, Vec<u8>>,
+    pub(super) chunks: Memory<Key<Content>, Bytes>,
     pub(super) histories: Memory<Key<(u64, ObjectId)>, History>,
     pub(super) prefetchers: Arc<Crew>,
 }
@@ -64,7 +66,7 @@ impl Library {
             disk: Disk::new(folder.join("cache.1"), settings.cache_bytes),
             pages: Memory::new(PAGE_BYTES, weigh_page),
             indexes: Memory::new(INDEX_BYTES, |index| size_of_val(&*index.0)),
-            chunks: Memory::new(CHUNK_BYTES, Vec::len),
+            chunks: Memory::new(CHUNK_BYTES, Bytes::len),
             histories: Memory::new(HISTORY_BYTES, |history| size_of_val(&*history.0)),
             prefetchers: Crew::new(PREFETCH_THREADS),
             settings,

@@ -84,6 +84,10 @@ impl Mirror {
                 let target = target.escape_ascii();
                 Err(Fault::Wrong(format!("it redirects to \"{target}\", which is not followed")))
             }
+            // A proxy says so when the mirror behind it is down.
+            (status, _) if status.is_server_error() => {
+                Err(Fault::Unreachable(format!("it answers {status}")))
+            }
             (status, _) => Err(Fault::Wrong(format!("it answers {status}"))),
         }
     }

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use web::Bytes;
 
 use super::mirror::{Fault, Mirror};
 use super::{Error, Library, Result};
@@ -51,8 +52,8 @@ pub struct MirrorStatus {
 
 /// An object that has been verified.
 pub(super) struct Fetched {
-    pub stored: Vec<u8>,
-    pub plain: Vec<u8>,
+    pub stored: Bytes,
+    pub plain: Bytes,
     pub is_remote: bool,
 }
 
@@ -118,8 +119,8 @@ impl Mirrors {
         for member in order {
             let start = Instant::now();
             let stored = member.mirror.fetch(&path, object.stored_limit(), settings);
-            let fetched = stored.and_then(|stored| {
-                let plain = object.open(salt, &stored).map_err(Fault::wrong)?;
+            let fetched = stored.map(Bytes::from).and_then(|stored| {
+                let plain = object.open_shared(salt, &stored).map_err(Fault::wrong)?;
                 Ok(Fetched { stored, plain, is_remote: matches!(member.mirror, Mirror::Web(_)) })
             });
             match fetched {

@@ -190,7 +190,11 @@ impl Reader {
         };
         let new = outcome.and_then(|outcome| outcome.map_err(|error| trouble = Some(error)).ok());
         let is_over = matches!(trouble, Some(Error::Revoked(_) | Error::Collected(_)));
-        let new = new.or(held.clone()).filter(|_| !is_over);
+        let mut new = new.or(held.clone()).filter(|_| !is_over);
+        // A root that was seen only after its end has still replaced the one that is held.
+        if let (Some(held), Some(Error::Expired { at, .. })) = (&mut new, &trouble) {
+            held.until = held.until.min(*at);
+        }
         let state = State { held: new, trouble };
         self.announce(rounds, (old, before.as_ref()), &state);
         *self.state.write() = state;

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use web::Bytes;
+
 use super::mirrors::Mirrors;
 use super::read_ahead::Streams;
 use super::{Library, Result};
@@ -76,7 +78,7 @@ impl Store {
         self.library().indexes.get((self.number, *content), will_block, load)
     }
 
-    pub(super) fn chunk(&self, content: &Content, will_block: &dyn Fn()) -> Result<Arc<Vec<u8>>> {
+    pub(super) fn chunk(&self, content: &Content, will_block: &dyn Fn()) -> Result<Arc<Bytes>> {
         let load = || self.plain(&content.object());
         self.library().chunks.get((self.number, *content), will_block, load)
     }
@@ -85,8 +87,8 @@ impl Store {
     pub(super) fn chunk_from(
         &self,
         content: &Content,
-        load: impl FnOnce() -> Result<Vec<u8>>,
-    ) -> Result<Arc<Vec<u8>>> {
+        load: impl FnOnce() -> Result<Bytes>,
+    ) -> Result<Arc<Bytes>> {
         self.library().chunks.get((self.number, *content), &|| {}, load)
     }
 
@@ -160,9 +162,10 @@ impl Store {
         self.library().prefetchers.offer(move || _ = store.upgrade().map(|store| job(&store)));
     }
 
-    fn plain(&self, object: &Object) -> Result<Vec<u8>> {
+    fn plain(&self, object: &Object) -> Result<Bytes> {
         let disk = &self.library().disk;
-        if let Some(Ok(plain)) = disk.get(object).map(|stored| object.open(&self.salt, &stored)) {
+        let open = |stored: Vec<u8>| object.open_shared(&self.salt, &stored.into());
+        if let Some(Ok(plain)) = disk.get(object).map(open) {
             return Ok(plain);
         }
         let fetched = self.mirrors.fetch(&self.salt, object)?;

@@ -123,13 +123,13 @@ impl<'a> Filling<'a> {
         let (repository, salt) = (self.repository, &self.snapshot.store.salt);
         if object.kind != Kind::Chunk {
             match repository.read(object, salt) {
-                Ok(plain) if repository.is_tidy() => return Ok(Obtained::Complete(plain)),
-                Ok(plain) => return Ok(Obtained::Unexplored(plain)),
+                Ok(plain) if repository.is_tidy() => return Ok(Obtained::Complete(plain.into())),
+                Ok(plain) => return Ok(Obtained::Unexplored(plain.into())),
                 Err(error) if error.is_lost() => {}
                 Err(error) => return Err(error.into()),
             }
         } else if repository.has(object, salt)? {
-            return Ok(Obtained::Complete(Vec::new()));
+            return Ok(Obtained::Complete(Vec::new().into()));
         }
         let fetched = fetch(self.snapshot, object, self.progress)?;
         let put = repository.put(object.id, &fetched.stored);

@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use foldhash::HashSet;
 use parking_lot::Mutex;
 use vfs::Recent;
+use web::Bytes;
 
 use super::swarm;
 use crate::read::Result;
@@ -17,9 +18,9 @@ const REMEMBERED_CHUNKS: usize = 400_000;
 
 /// An object's plain bytes.
 pub(super) enum Obtained {
-    Unexplored(Vec<u8>),
+    Unexplored(Bytes),
     /// All that it refers to has been dealt with.
-    Complete(Vec<u8>),
+    Complete(Bytes),
 }
 
 type Obtain<'a> = &'a (dyn Fn(&Object) -> Result<Obtained> + Sync);
