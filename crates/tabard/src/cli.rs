@@ -8,7 +8,9 @@ use exports::Rate;
 
 use crate::bench::Bench;
 use crate::grant::GrantArgs;
+use crate::mount::MountArgs;
 use crate::settings::Lease;
+use crate::snapshot::{Gateway, Get, KeyCommand, MirrorPull, MirrorServe, OriginArgs, PublishArgs};
 use crate::tls::TlsFiles;
 use crate::versions::Versions;
 
@@ -49,10 +51,34 @@ pub(crate) enum Command {
     Status,
     /// Make the running server read its exports and certificates again
     Reload,
+    /// Mount a folder, memory or a snapshot on this machine, through FUSE
+    Mount(MountArgs),
     /// Put load on any NFS server, check its replies, and report how fast they came
     Bench(Bench),
     /// Admit one user from some machines for the life of a batch job
     Grant(GrantArgs),
+    /// Make, replace or revoke a key that signs snapshots
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Sign a snapshot of a folder into a repository that any web server can mirror
+    Publish(PublishArgs),
+    /// Copy a verified snapshot into a folder
+    Get(Get),
+    /// Fetch and check every object of a snapshot
+    Verify(OriginArgs),
+    /// Serve a repository of snapshots, or bring a copy of one up to date
+    #[command(subcommand)]
+    Mirror(Mirror),
+    /// Show a snapshot's verified files to browsers, over HTTP
+    Gateway(Gateway),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Mirror {
+    /// Serve a repository's files over HTTP, as they are; this needs no key
+    Serve(MirrorServe),
+    /// Bring a copy of a repository up to date, verifying all that it fetches
+    Pull(MirrorPull),
 }
 
 #[derive(Args)]

@@ -8,10 +8,13 @@ mod explain;
 mod failure;
 mod grant;
 mod kerberos;
+mod mount;
 mod output;
 mod plan;
 mod serve;
 mod settings;
+mod size;
+mod snapshot;
 mod span;
 mod stacks;
 mod state;
@@ -24,7 +27,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use cli::{Cli, Command};
+use cli::{Cli, Command, Mirror};
 use control::{Order, Reply};
 use failure::Failure;
 use output::Output;
@@ -32,10 +35,15 @@ use plan::Plan;
 use settings::Settings;
 
 fn main() -> ExitCode {
+    if mount::helper::is_called() {
+        return mount::helper::run();
+    }
     let cli = Cli::parse();
     output::start_logging(cli.verbose);
     let output = Output { json: cli.json };
-    run(&cli, output).map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
+    let outcome = run(&cli, output);
+    snapshot::flush_cache();
+    outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
 }
 
 fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
@@ -48,12 +56,21 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
             let (gss, keytab) = (rpc::Gss::default(), settings.keytab.as_deref());
             output.warn_of(kerberos::open(&gss, keytab, None, &loaded.exports)?);
             settings.tls.load(&loaded.exports)?;
+            snapshot::Sources::default().open(&loaded.exports, &settings)?;
             output.warn_of(users::warnings(&settings, &loaded.exports)?);
             output.print(&check::report(&loaded, output.json))
         }
         Command::Explain(args) => output.report(&explain::explain(args, &settings)?),
+        Command::Mount(args) => mount::mount(args, &settings, output),
         Command::Bench(args) => bench::bench(args, output),
         Command::Grant(args) => grant::grant(args, &settings, output),
+        Command::Key(command) => snapshot::key(command, output),
+        Command::Publish(args) => snapshot::publish(args, &settings, output),
+        Command::Get(args) => snapshot::get(args, &settings, output),
+        Command::Verify(args) => snapshot::verify(args, &settings, output),
+        Command::Mirror(Mirror::Pull(args)) => snapshot::pull(args, &settings, output),
+        Command::Mirror(Mirror::Serve(args)) => snapshot::serve_mirror(args, output),
+        Command::Gateway(args) => snapshot::gateway(args, &settings, output),
         Command::Status => output.report(&control::ask(&settings.state()?, Order::Status)?),
         Command::Reload => {
             let reply = control::ask(&settings.state()?, Order::Reload)?;

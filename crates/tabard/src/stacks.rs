@@ -13,6 +13,8 @@ use locks::Arbiter;
 use net::Transport;
 use vfs::Fs;
 
+use crate::snapshot::Sources;
+
 const MEMORY_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -20,6 +22,7 @@ enum VolumeKey {
     Local(LocalSettings),
     /// By the export's path.
     Memory(PathBuf),
+    Signed(Source),
 }
 
 pub(crate) struct Stacks {
@@ -27,6 +30,8 @@ pub(crate) struct Stacks {
     arbiter: Arc<Arbiter>,
     authorities: Authorities,
     volumes: HashMap<VolumeKey, Arc<dyn Fs>>,
+    /// Exports must be opened here before their stacks are built.
+    pub snapshots: Sources,
     /// For all exports together.
     pub rates: Rates,
     /// By export, or with no path for the server. Entries that state the same rates share them.
@@ -35,14 +40,15 @@ pub(crate) struct Stacks {
 
 impl Stacks {
     pub(crate) fn new(host: Arc<Host>, arbiter: Arc<Arbiter>, authorities: Authorities) -> Self {
-        let (volumes, rates, meters) = Default::default();
-        Self { host, arbiter, authorities, volumes, rates, meters }
+        let (volumes, snapshots, rates, meters) = Default::default();
+        Self { host, arbiter, authorities, volumes, snapshots, rates, meters }
     }
 
     /// Drivers of the previous table that this one does not use are let go.
     pub(crate) fn table(&mut self, exports: Vec<Export>, key: &HandleKey) -> Table {
         let mut previous = std::mem::take(&mut self.volumes);
         self.meters.clear();
+        self.snapshots.keep_only(&exports);
         self.host.fix_in_place(&paths_of(&exports));
         Table::new(exports, key, self.authorities.clone(), |path, options, flavour| {
             self.volumes.extend(previous.remove_entry(&volume_key(path, options)));
@@ -89,6 +95,7 @@ impl Stacks {
                     Arc::new(Local::new(Arc::clone(&self.host), local.clone()))
                 }
                 VolumeKey::Memory(_) => Arc::new(Memory::new(MEMORY_BYTES)),
+                VolumeKey::Signed(source) => self.snapshots.driver(source, Arc::clone(&self.host)),
             }
         };
         Arc::clone(self.volumes.entry(volume_key(path, options)).or_insert_with_key(open))
@@ -121,5 +128,6 @@ fn volume_key(path: &Path, options: &Options) -> VolumeKey {
             mountpoint: options.mountpoint.clone(),
         }),
         Source::Memory => VolumeKey::Memory(path.to_owned()),
+        Source::Snapshot { .. } | Source::Automount(_) => VolumeKey::Signed(options.source.clone()),
     }
 }

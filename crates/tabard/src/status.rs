@@ -5,6 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
+use crate::snapshot::SnapshotStatus;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Status {
     pub version: String,
@@ -21,6 +23,8 @@ pub(crate) struct Status {
     pub workers: usize,
     pub buffered_bytes: usize,
     pub exports: Vec<ExportStatus>,
+    #[serde(default)]
+    pub snapshots: Vec<SnapshotStatus>,
     pub mounts: Vec<MountStatus>,
 }
 
@@ -58,6 +62,7 @@ impl fmt::Display for Status {
         for ExportStatus { path, clients } in &self.exports {
             writeln!(f, "export       {path} {}", clients.join(" "))?;
         }
+        self.snapshots.iter().try_for_each(|snapshot| snapshot.fmt(f))?;
         for MountStatus { client, path } in &self.mounts {
             writeln!(f, "mounted      {path} by {client}")?;
         }

@@ -41,6 +41,7 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
     let authorities = Authorities { directory, grants: Arc::new(|_, _, _| true) };
     let host = host.context("cannot read local files")?;
     let mut stacks = Stacks::new(host, Arbiter::new(), authorities);
+    stacks.snapshots.open(&loaded.exports, settings)?;
     // No handle is made, so any key will do.
     let table = stacks.table(loaded.exports, &HandleKey([0; _]));
 

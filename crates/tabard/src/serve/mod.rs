@@ -2,9 +2,9 @@
 
 mod advice;
 mod fitness;
-mod ports;
+pub(crate) mod ports;
 mod programs;
-mod resources;
+pub(crate) mod resources;
 mod running;
 
 use std::sync::Arc;

@@ -7,36 +7,45 @@ use rpc::udp;
 use rustix::io::Errno;
 
 use crate::failure::Failure;
-use crate::plan::Plan;
-use crate::settings::Settings;
 
 /// The port that the kernel picks for the first socket may be taken for a later one.
 const PICKS: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Ports {
+pub(crate) struct Ports {
     pub addresses: Vec<SocketAddr>,
     pub tcp: Vec<TcpListener>,
     pub udp: Vec<udp::Socket>,
 }
 
 impl Ports {
-    pub(super) fn bind(plan: &Plan, settings: &Settings, with_udp: bool) -> Result<Self, Failure> {
-        let picks = if settings.port == 0 { PICKS } else { 1 };
-        let bind = || Self::bind_once(plan, settings, with_udp);
+    /// With nothing in `listen`, it takes every address, or loopback if the server `is_local`.
+    pub(crate) fn bind(
+        listen: &[IpAddr],
+        is_local: bool,
+        port: u16,
+        with_udp: bool,
+    ) -> Result<Self, Failure> {
+        let picks = if port == 0 { PICKS } else { 1 };
+        let bind = || Self::bind_once(listen, is_local, port, with_udp);
         (1..picks).fold(bind(), |bound, _| bound.or_else(|_| bind()))
     }
 
-    fn bind_once(plan: &Plan, settings: &Settings, with_udp: bool) -> Result<Self, Failure> {
-        let usual: [IpAddr; 2] = if plan.is_for_this_machine_only() {
+    fn bind_once(
+        listen: &[IpAddr],
+        is_local: bool,
+        port: u16,
+        with_udp: bool,
+    ) -> Result<Self, Failure> {
+        let usual: [IpAddr; 2] = if is_local {
             [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
         } else {
             [Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()]
         };
-        let is_chosen = !settings.listen.is_empty();
+        let is_chosen = !listen.is_empty();
         let mut ports = Self::default();
-        for ip in if is_chosen { &settings.listen[..] } else { &usual } {
-            let port = ports.addresses.first().map_or(settings.port, SocketAddr::port);
+        for ip in if is_chosen { listen } else { &usual } {
+            let port = ports.addresses.first().map_or(port, SocketAddr::port);
             let asked = SocketAddr::new(*ip, port);
             let (address, tcp) = match net::listen(asked).and_then(|s| Ok((s.local_addr()?, s))) {
                 Err(error) if !is_chosen && ip.is_ipv6() && lacks_ipv6(&error) => continue,

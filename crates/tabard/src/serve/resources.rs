@@ -9,11 +9,8 @@ const MAX_CACHED_DESCRIPTORS: usize = 131_072;
 
 /// Shares out the open-file limit: half for connections and three eighths for the descriptor cache,
 /// whose share is returned too. The rest is for calls under way.
-pub(super) fn limits(asked: &settings::Limits) -> (net::Limits, usize) {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
-    let open_files = getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
-    let open_files: usize = open_files.unwrap_or(usize::MAX);
+pub(crate) fn limits(asked: &settings::Limits) -> (net::Limits, usize) {
+    let open_files = raise_open_files();
     let usual = net::Limits::default();
     let limits = net::Limits {
         connections: asked.connections.unwrap_or(usual.connections).min(open_files / 2),
@@ -25,4 +22,12 @@ pub(super) fn limits(asked: &settings::Limits) -> (net::Limits, usize) {
         ..usual
     };
     (limits, (open_files / 8 * 3).min(MAX_CACHED_DESCRIPTORS))
+}
+
+/// Raises the limit on open files as far as it may go, and returns it.
+pub(crate) fn raise_open_files() -> usize {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    let open_files = getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
+    open_files.unwrap_or(usize::MAX)
 }

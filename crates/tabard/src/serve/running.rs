@@ -66,13 +66,16 @@ impl Running {
         let authorities = stacks::authorities(directory, Arc::clone(&grants));
         let mut stacks = Stacks::new(Arc::clone(&host), Arc::clone(&arbiter), authorities);
         stacks.rates = settings.rates();
+        stacks.snapshots.open(&loaded.exports, settings)?;
         let exports = Arc::new(Live::new(stacks.table(loaded.exports, &state.handle_key)));
         let programs = Programs::new(&exports, &arbiter, &gss, &state, settings)?;
         let dispatcher = &programs.dispatcher;
 
         let grant_endpoint = grant::take_orders(&grants, &state.path, settings, tls.as_ref())?;
         let with_udp = dispatcher.offers(true).next().is_some();
-        let Ports { addresses: listening, tcp, udp } = Ports::bind(&plan, settings, with_udp)?;
+        let is_local = plan.is_for_this_machine_only();
+        let Ports { addresses: listening, tcp, udp } =
+            Ports::bind(&settings.listen, is_local, settings.port, with_udp)?;
         let mut announcement = announce(dispatcher, &listening, settings);
         let service: Arc<dyn net::Service> = dispatcher.clone();
         let mut listeners: Vec<_> = tcp.into_iter().map(|s| (s, Arc::clone(&service))).collect();
@@ -87,6 +90,7 @@ impl Running {
         })?;
         let udp = with_udp.then(|| serve_udp(udp, dispatcher, &exports, settings)).transpose()?;
         programs.nlm.iter().try_for_each(|nlm| nlm.start()).context("cannot serve locks")?;
+        stacks.snapshots.follow();
         let started = Instant::now();
         Ok(Self {
             plan,
@@ -111,6 +115,7 @@ impl Running {
         let loaded = self.plan.load().and_then(|loaded| {
             fitness::check_identities(&loaded.exports)?;
             fitness::check_sources(&loaded.exports, &self.host)?;
+            self.stacks.snapshots.open(&loaded.exports, &self.settings)?;
             self.settings.tls.check_exports(&loaded.exports)?;
             self.settings.reread()?;
             let directory = users::directory(&self.settings, &loaded.exports)?;
@@ -123,12 +128,14 @@ impl Running {
                 let warnings = log_warnings(&loaded).into_iter().chain(of_kerberos).collect();
                 self.stacks.rates = self.settings.rates();
                 self.exports.replace(self.stacks.table(loaded.exports, &self.state.handle_key));
+                self.stacks.snapshots.follow();
                 let exports = self.exports.current().exports().count();
                 let reply = Reply::Reloaded { exports, warnings };
                 tracing::info!("{reply}");
                 reply
             }
             Err(failure) => {
+                self.stacks.snapshots.keep_only(self.exports.current().exports());
                 let reply = Reply::NotReloaded { mistakes: failure.to_string() };
                 tracing::error!("{reply}");
                 reply
@@ -161,6 +168,7 @@ impl Running {
             workers,
             buffered_bytes,
             exports: exports.collect(),
+            snapshots: self.stacks.snapshots.status(),
             mounts: mounts.collect(),
         }
     }
