@@ -5,15 +5,15 @@ use testkit::{Guest, shell, with_guest};
 use crate::servers::{MOUNT_POINT, mount_tabard};
 use crate::tool;
 
-const VERSION: &str = "0.3.2";
-const SEEDS: [u32; 4] = [1, 2, 3, 4];
-const OPERATIONS_PER_SEED: u32 = 1500;
+pub(crate) const VERSION: &str = "0.3.2";
+pub(crate) const SEEDS: [u32; 4] = [1, 2, 3, 4];
+pub(crate) const OPERATIONS_PER_SEED: u32 = 1500;
 
 /// Of each kind. With fewer, fsx would have tested little but the client's cache.
 const FEWEST_CALLS: u32 = 100;
 
 /// Reopening and advice make the client drop its cache, so that reads reach the server.
-const SETTINGS: &str = "
+pub(crate) const SETTINGS: &str = "
 flen = 1048576
 [opsize]
 max = 131072
@@ -31,6 +31,9 @@ fsync = 1
 fdatasync = 1
 ";
 
+pub(crate) const EXTENT_WEIGHTS: &str =
+    "posix_fallocate = 3\npunch_hole = 5\ncopy_file_range = 5\n";
+
 #[test]
 fn v3() {
     exercise("3", "", &[]);
@@ -38,8 +41,7 @@ fn v3() {
 
 #[test]
 fn v4_2() {
-    let weights = "posix_fallocate = 3\npunch_hole = 5\ncopy_file_range = 5\n";
-    exercise("4.2", weights, &["ALLOCATE", "DEALLOCATE"]);
+    exercise("4.2", EXTENT_WEIGHTS, &["ALLOCATE", "DEALLOCATE"]);
 }
 
 fn exercise(version: &str, more_weights: &str, more_calls: &[&str]) {

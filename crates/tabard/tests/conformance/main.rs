@@ -4,6 +4,7 @@
 
 mod exceptions;
 mod fsx;
+mod fuse;
 mod pjdfstest;
 mod servers;
 #[expect(dead_code, reason = "the stock clients' tests use the rest")]

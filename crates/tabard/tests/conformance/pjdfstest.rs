@@ -8,11 +8,11 @@ use crate::exceptions::{Exception, FAILING, SKIPPED};
 use crate::servers::{MOUNT_POINT, mount_linux, mount_tabard};
 use crate::tool;
 
-const VERSION: &str = "0.2.2";
-const SETTINGS: &str = include_str!("pjdfstest.toml");
+pub(crate) const VERSION: &str = "0.2.2";
+pub(crate) const SETTINGS: &str = include_str!("pjdfstest.toml");
 
 /// How many tests that version has on Linux.
-const TESTS: usize = 398;
+pub(crate) const TESTS: usize = 398;
 
 /// What pjdfstest leaves off a name when it prints it, but not when it selects by it.
 const PREFIX: &str = "pjdfstest::tests::";
@@ -93,7 +93,7 @@ fn run(guest: &mut Guest, settings: &str, selection: &str) -> String {
 }
 
 /// The tests that got this verdict. Each has a line with its name and its verdict.
-fn named<'a>(report: &'a str, verdict: &str) -> BTreeSet<&'a str> {
+pub(crate) fn named<'a>(report: &'a str, verdict: &str) -> BTreeSet<&'a str> {
     let lines = report.lines().filter_map(|line| line.split_once(' '));
     lines.filter(|(_, rest)| rest.trim() == verdict).map(|(name, _)| name).collect()
 }

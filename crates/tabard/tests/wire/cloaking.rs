@@ -12,6 +12,48 @@ use crate::site::{Shorthand, Site, USER};
 const OWNERS_ONLY: &str = "rw, cloak_list = uid +000 1000 1999";
 const OTHER: u32 = 1001;
 
+pub(crate) const JOE: u32 = 1001;
+pub(crate) const EZK: u32 = 1002;
+pub(crate) const SRC: u32 = 2001;
+pub(crate) const FAC: u32 = 2002;
+
+/// Each with its owner, group and mode.
+pub(crate) const FILES: [(&str, u32, u32, u32); 10] = [
+    ("J1", JOE, SRC, 0o600),
+    ("J2", JOE, SRC, 0o640),
+    ("J3", JOE, SRC, 0o2666),
+    ("J4", JOE, SRC, 0o700),
+    ("E5", EZK, SRC, 0o750),
+    ("E6", EZK, FAC, 0o750),
+    ("E7", EZK, SRC, 0o4775),
+    ("E8", EZK, FAC, 0o775),
+    ("E9", EZK, SRC, 0o6700),
+    ("E10", EZK, SRC, 0o000),
+];
+
+/// For each mask, the view of each file by the one of the two who does not own it.
+pub(crate) const VIEWS: [(&str, &str); 12] = [
+    ("+000", "· · · · · · · · · ·"),
+    ("+007", "· · A · · · A A · ·"),
+    ("+070", "· A A · A · A · · ·"),
+    ("+077", "· A A · A · A A · ·"),
+    ("-007", "v A · v A v · · v v"),
+    ("-070", "v · · v · v · A v v"),
+    ("-077", "v · · v · v · · v v"),
+    ("-004", "v A · v A v · · v v"),
+    ("-002", "v A · v A v A A v v"),
+    ("-400", "v A A v A v · A · v"),
+    ("-200", "v A · v A v A A · v"),
+    ("-000", "v A A v A v A A v v"),
+];
+
+/// A script that makes [`FILES`].
+pub(crate) fn making_files() -> String {
+    let install =
+        |(name, uid, gid, mode)| format!("install -o {uid} -g {gid} -m {mode:o} /dev/null {name}");
+    FILES.map(install).join("\n")
+}
+
 /// `A` for readable, `v` for only visible and `·` for hidden, on which all ways to look must agree.
 fn view(nfs: &Nfs3, dir: &Handle, name: &str) -> char {
     let found = nfs.walk(dir, name);
@@ -34,46 +76,14 @@ fn every_mask_gives_the_documented_view() {
 
 /// `viewer` gives one caller's view of a name in the site's root.
 pub(crate) fn check_every_mask<V: Fn(&str) -> char>(viewer: impl Fn(&Site, Auth) -> V) {
-    const JOE: u32 = 1001;
-    const EZK: u32 = 1002;
-    const SRC: u32 = 2001;
-    const FAC: u32 = 2002;
-    let files = [
-        ("J1", JOE, SRC, 0o600),
-        ("J2", JOE, SRC, 0o640),
-        ("J3", JOE, SRC, 0o2666),
-        ("J4", JOE, SRC, 0o700),
-        ("E5", EZK, SRC, 0o750),
-        ("E6", EZK, FAC, 0o750),
-        ("E7", EZK, SRC, 0o4775),
-        ("E8", EZK, FAC, 0o775),
-        ("E9", EZK, SRC, 0o6700),
-        ("E10", EZK, SRC, 0o000),
-    ];
-    let table = [
-        ("+000", "· · · · · · · · · ·"),
-        ("+007", "· · A · · · A A · ·"),
-        ("+070", "· A A · A · A · · ·"),
-        ("+077", "· A A · A · A A · ·"),
-        ("-007", "v A · v A v · · v v"),
-        ("-070", "v · · v · v · A v v"),
-        ("-077", "v · · v · v · · v v"),
-        ("-004", "v A · v A v · · v v"),
-        ("-002", "v A · v A v A A v v"),
-        ("-400", "v A A v A v · A · v"),
-        ("-200", "v A · v A v A A · v"),
-        ("-000", "v A A v A v A A v v"),
-    ];
-    let install =
-        |(name, uid, gid, mode)| format!("install -o {uid} -g {gid} -m {mode:o} /dev/null {name}");
-    let site = Site::new("rw", &files.map(install).join("\n"));
+    let site = Site::new("rw", &making_files());
     let joe = viewer(&site, Auth::sys(JOE, SRC, &[]));
     let ezk = viewer(&site, Auth::sys(EZK, SRC, &[FAC]));
     for rule in ["uid MASK 1001 1002", "gid MASK 2001 -1"] {
-        for (mask, expected) in table {
+        for (mask, expected) in VIEWS {
             let rule = rule.replace("MASK", mask);
             site.reload(&format!("rw, cloak_list = {rule}"));
-            let row = files.map(|(name, uid, ..)| {
+            let row = FILES.map(|(name, uid, ..)| {
                 let (owner, other) = if uid == JOE { (&joe, &ezk) } else { (&ezk, &joe) };
                 assert_ne!(owner(name), '·', "{rule}: {name} for its owner");
                 other(name).to_string()

@@ -19,11 +19,11 @@ pub(crate) struct Strace {
 impl Strace {
     pub(crate) fn watch(server: &Server) -> Self {
         let calls = format!("--trace={SYNCS},write,writev,sendto,sendmsg");
-        Self::attach(server, &[&calls, "--successful-only", "--decode-fds=path"])
+        Self::attach(server.pid(), &[&calls, "--successful-only", "--decode-fds=path"])
     }
 
     pub(crate) fn splices(server: &Server) -> Self {
-        Self::attach(server, &["--trace=splice", "--successful-only"])
+        Self::attach(server.pid(), &["--trace=splice", "--successful-only"])
     }
 
     pub(crate) fn has_seen(&self, call: &str) -> bool {
@@ -35,12 +35,16 @@ impl Strace {
     }
 
     pub(crate) fn fail_syncs(server: &Server, path: &Path) -> Self {
-        Self::tamper_with_syncs(server, path, "error=EIO")
+        Self::fail_syncs_of(server.pid(), path)
+    }
+
+    pub(crate) fn fail_syncs_of(pid: u32, path: &Path) -> Self {
+        Self::tamper_with_syncs(pid, path, "error=EIO")
     }
 
     /// No sync of `path` starts until this is dropped.
     pub(crate) fn hold_syncs(server: &Server, path: &Path) -> Self {
-        Self::tamper_with_syncs(server, path, "delay_enter=600s")
+        Self::tamper_with_syncs(server.pid(), path, "delay_enter=600s")
     }
 
     /// What was synced between the previous reply and the next. Call it once for each reply.
@@ -57,15 +61,15 @@ impl Strace {
         })
     }
 
-    fn tamper_with_syncs(server: &Server, path: &Path, action: &str) -> Self {
+    fn tamper_with_syncs(pid: u32, path: &Path, action: &str) -> Self {
         let (calls, inject) = (format!("--trace={SYNCS}"), format!("--inject={SYNCS}:{action}"));
-        Self::attach(server, &[&calls, &inject, "-P", path.to_str().unwrap()])
+        Self::attach(pid, &[&calls, &inject, "-P", path.to_str().unwrap()])
     }
 
-    fn attach(server: &Server, options: &[&str]) -> Self {
+    fn attach(pid: u32, options: &[&str]) -> Self {
         let [output, messages] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         let child = Command::new("strace")
-            .args(["--follow-forks", "--string-limit=0", &format!("--attach={}", server.pid())])
+            .args(["--follow-forks", "--string-limit=0", &format!("--attach={pid}")])
             .args(options)
             .arg("-o")
             .arg(output.path())
