@@ -9,6 +9,7 @@ mod seats;
 mod server;
 
 pub use client::{Bounds, Client, Credentials, Failure, Url};
+pub use hyper::body::Bytes;
 pub use hyper::http;
 pub use server::{Limits, Peer, Server, Service};
 
