@@ -4,7 +4,7 @@
 
 build_packages=(ca-certificates gcc libc6-dev)
 guest_packages=(iproute2 kmod qemu-system-x86 xz-utils zstd)
-test_packages=(acl attr curl e2fsprogs fuse3 git libnfs-utils netbase nfs4-acl-tools openssh-client python3 sqlite3 strace xfsprogs xfsprogs)
+test_packages=(acl attr curl e2fsprogs fuse3 git libnfs-utils netbase nfs4-acl-tools openssh-client python3 sqlite3 strace xfsprogs)
 # The tests run programs from these, in private networks, and want no service.
 daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd)
 

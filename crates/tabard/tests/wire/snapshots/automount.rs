@@ -1,0 +1,38 @@
+//! `tabard mount --auto`, and a snapshot of links as an authority for names.
+
+use testkit::{MockMirror, isolated, wait_for};
+
+use crate::fuse::Mount;
+use crate::site::{TABARD, Tree};
+
+#[test]
+fn links_in_an_authority_lead_to_other_snapshots_and_follow_its_changes() {
+    isolated(|| {
+        let tree = Tree::new("printf '[snapshots]\\nrefresh = \"1s\"' > config.toml");
+        let mirror = MockMirror::start(tree.path(""));
+        let key = tree.sh(&format!("{TABARD} key new key"));
+        let name = |repo| format!("{key}.{repo}@{}/{repo}", mirror.url()).replace('/', ",");
+        let [old, new, names] = ["old", "new", "names"].map(name);
+        let publish = |script: &str, repo: &str| {
+            let flags = format!("--key key --to {repo} --state ../publisher");
+            tree.sh(&format!("{script}; {TABARD} publish {repo}.tree {flags}"))
+        };
+        publish("mkdir old.tree; echo 1.0 > old.tree/version", "old");
+        publish("mkdir -p new.tree/many; echo 2.0 | tee new.tree/{version,many/{a,b}}", "new");
+        publish(&format!("mkdir -p names.tree/org; ln -s /sfs/{old} names.tree/org/tool"), "names");
+        tree.sh(&format!(
+            "{TABARD} publish new.tree --key key --to new --opaque many --state ../publisher"
+        ));
+
+        let mount = Mount::start(&tree, "$TABARD mount --auto ../mnt --config config.toml");
+        assert_eq!(mount.sh("ls; test ! -e README"), "");
+        let read = format!("setpriv --reuid 1000 cat {names}/org/tool/version");
+        assert_eq!(mount.sh(&read), "1.0");
+        assert_eq!(mount.sh("ls"), format!("{names}\n{old}"));
+        assert!(mount.sh(&format!("! ls {} 2>&1", name("absent"))).contains("Input/output error"));
+
+        publish(&format!("ln -sfn /sfs/{new} names.tree/org/tool"), "names");
+        wait_for("the new link", || (mount.sh(&read) == "2.0").then_some(()));
+        assert_eq!(mount.sh(&format!("cd {new}/many; ls; cat b; ls")), "2.0\nb");
+    });
+}
