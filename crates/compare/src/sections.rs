@@ -6,6 +6,7 @@ mod isolation;
 mod kernel;
 mod rules;
 mod security;
+mod snapshots;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -26,6 +27,8 @@ pub(crate) enum Section {
     Isolation,
     /// Memory, starting, and very large trees
     Footprint,
+    /// Signed snapshots, beside OSTree, casync, curl and nginx
+    Snapshots,
 }
 
 /// What every section is told.
@@ -53,6 +56,7 @@ impl Section {
             Self::Kernel => plain(kernel::measure(run)),
             Self::Isolation => plain(isolation::measure(run)),
             Self::Footprint => plain(footprint::measure(run)),
+            Self::Snapshots => plain(snapshots::measure(run)),
         }
     }
 }

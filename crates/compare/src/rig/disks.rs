@@ -21,9 +21,18 @@ pub(crate) struct Disk {
 impl Disk {
     /// Throwing this away takes no time, where removing millions of files takes minutes.
     pub(crate) fn with_room_for(files: u32) -> Self {
+        Self::formatted(files, "")
+    }
+
+    /// Keeps a file of up to 100 bytes in its inode, and has no journal.
+    pub(crate) fn for_tiny_files(files: u32) -> Self {
+        Self::formatted(files, "-O inline_data,^has_journal")
+    }
+
+    fn formatted(files: u32, options: &str) -> Self {
         let folder = tempfile::tempdir().expect("making a folder");
         let inodes = files + files / 8 + 1000;
-        format_image(folder.path(), &format!("-N {inodes}"), "4G");
+        format_image(folder.path(), &format!("-N {inodes} {options}"), "4G");
         shell(&format!("cd {:?}; mount -o loop,noinit_itable image root", folder.path()));
         Self { root: folder.path().join("root"), _throttle: None, _folder: folder }
     }

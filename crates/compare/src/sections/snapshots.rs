@@ -1,0 +1,135 @@
+//! Signed snapshots: publishing beside OSTree and casync, reading beside curl, serving beside nginx.
+
+mod publishing;
+mod reading;
+mod scale;
+mod serving;
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use tempfile::TempDir;
+use testkit::{shell, wait_for};
+
+use super::Run;
+use crate::report::numbers::{figure, verdict};
+use crate::rig::process::{Daemon, peak_resident_mib};
+
+pub(super) fn measure(run: &Run) -> String {
+    let folder = new_folder();
+    let key = shell(&format!("{:?} key new {:?}", run.binary, folder.path().join("key")));
+    let desk = Desk { run, folder, key };
+    let (tree, large) = (desk.path("tree.repo"), desk.path("large.repo"));
+    let versions = shell(
+        "dpkg-query --show --showformat='${Package} ${source:Upstream-Version}, ' \
+            casync curl nginx ostree",
+    );
+    [
+        publishing::measure(&desk, &tree),
+        reading::measure(&desk, &large),
+        serving::measure(&desk, &tree, &large),
+        scale::measure(&desk),
+        format!("The peers are {}.\n", versions.trim_end_matches(',')),
+    ]
+    .join("\n")
+}
+
+/// A publisher's key, and room to work.
+struct Desk<'a> {
+    run: &'a Run,
+    folder: TempDir,
+    key: String,
+}
+
+struct Mount {
+    daemon: Daemon,
+    folder: TempDir,
+}
+
+impl Desk<'_> {
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn rounds(&self) -> usize {
+        self.run.scale(3, 1)
+    }
+
+    /// The text of a command.
+    fn tabard(&self, arguments: &str) -> String {
+        format!("{:?} --state {:?} {arguments}", self.run.binary, self.path("state"))
+    }
+
+    /// The text of a command.
+    fn publish(&self, tree: &Path, repository: &Path) -> String {
+        let (key, name) = (self.path("key"), name_of(repository));
+        self.tabard(&format!("publish {tree:?} --key {key:?} --to {repository:?} --name {name}"))
+    }
+
+    fn address(&self, repository: &Path, url: &str) -> String {
+        format!("{}.{}@{url}", self.key, name_of(repository))
+    }
+
+    /// With nothing in its cache.
+    fn mount(&self, address: &str) -> Mount {
+        let folder = new_folder();
+        let point = folder.path().join("point");
+        let device = || fs::metadata(&point).expect("the mount point").dev();
+        fs::create_dir(&point).expect("making a mount point");
+        let beneath = device();
+        let mut command = Command::new(&self.run.binary);
+        command.args(["mount", address]).arg(&point);
+        command.arg("--state").arg(folder.path().join("state"));
+        let log = fs::File::create(folder.path().join("log")).expect("making a log");
+        let daemon = Daemon::start(command.stdout(Stdio::null()).stderr(log));
+        wait_for("the mount", || (device() != beneath).then_some(()));
+        Mount { daemon, folder }
+    }
+}
+
+impl Mount {
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join("point").join(name)
+    }
+
+    /// Returns the most memory that it has used, in MiB.
+    fn end(self) -> f64 {
+        let peak = peak_resident_mib(self.daemon.pid());
+        self.daemon.terminate();
+        peak
+    }
+}
+
+/// Each has its own, or one's serial would pass for a rollback of another's.
+fn name_of(repository: &Path) -> std::path::Display<'_> {
+    Path::new(repository.file_name().expect("a repository's name")).display()
+}
+
+fn new_folder() -> TempDir {
+    tempfile::tempdir().expect("making a folder")
+}
+
+/// How long a script takes, once earlier writes are out of its way.
+fn seconds(script: &str) -> f64 {
+    shell("sync --file-system \"$TMPDIR\"");
+    let start = Instant::now();
+    shell(script);
+    start.elapsed().as_secs_f64()
+}
+
+/// The last cells of a row: a ratio, the least that it should be, and whether it is.
+fn against(ratio: f64, target: f64) -> [String; 3] {
+    [figure(ratio), target.to_string(), verdict(ratio >= target)]
+}
+
+/// Runs each contender in every round, with another going first, and returns their results.
+fn in_turns<T, const N: usize>(rounds: usize, mut run: impl FnMut(usize) -> T) -> [Vec<T>; N] {
+    let mut results = std::array::from_fn(|_| Vec::new());
+    for contender in (0..rounds).flat_map(|round| (0..N).map(move |place| (round + place) % N)) {
+        results[contender].push(run(contender));
+    }
+    results
+}
