@@ -11,7 +11,7 @@ use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 use snapshot::read::{self, Progress, Reader, Snapshot};
 
-use super::progress::showing;
+use super::progress::{extent, showing};
 use super::reading::{OriginArgs, RepositoryArgs, library};
 use crate::failure::Failure;
 use crate::output::Output;
@@ -108,8 +108,8 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { done, name, serial, expires, .. } = self;
         writeln!(f, "{done} serial {serial} of {name}, valid until {expires}")?;
-        let (entries, bytes) = (HumanCount(self.entries), HumanBytes(self.bytes));
+        let extent = extent(self.entries, self.bytes);
         let fetched = describe((self.objects_fetched, self.bytes_fetched));
-        write!(f, "{entries} entries, {bytes}; {fetched}")
+        write!(f, "{extent}; {fetched}")
     }
 }

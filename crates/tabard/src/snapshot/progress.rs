@@ -5,7 +5,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::thread;
 use std::time::Duration;
 
-use indicatif::ProgressBar;
+use indicatif::{HumanBytes, HumanCount, ProgressBar};
 
 const REDRAW: Duration = Duration::from_millis(100);
 /// Where stderr is no terminal, a line is logged so often.
@@ -28,4 +28,10 @@ pub(super) fn showing<T>(describe: impl Fn() -> String + Send, job: impl FnOnce(
         let _running = running;
         job()
     })
+}
+
+/// The size of a tree.
+pub(super) fn extent(entries: u64, bytes: u64) -> String {
+    let noun = if entries == 1 { "entry" } else { "entries" };
+    format!("{} {noun}, {}", HumanCount(entries), HumanBytes(bytes))
 }

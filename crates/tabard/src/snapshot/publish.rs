@@ -15,7 +15,7 @@ use snapshot::publish::{Progress, PublishError, Published, Publisher, Source, Te
 use snapshot::{Address, RepositoryName};
 
 use super::key;
-use super::progress::showing;
+use super::progress::{extent, showing};
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::settings::Settings;
@@ -192,9 +192,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.address)?;
         writeln!(f, "serial {}, valid until {}", self.serial, self.expires)?;
-        let (entries, bytes) = (HumanCount(self.entries), HumanBytes(self.bytes));
+        let extent = extent(self.entries, self.bytes);
         let (read, written) = (HumanBytes(self.bytes_read), HumanBytes(self.bytes_written));
-        write!(f, "{entries} entries, {bytes}; read {read}, wrote {written}")?;
+        write!(f, "{extent}; read {read}, wrote {written}")?;
         if self.objects_collected > 0 {
             write!(f, ", collected {}", HumanBytes(self.bytes_collected))?;
         }

@@ -36,3 +36,35 @@ fn links_in_an_authority_lead_to_other_snapshots_and_follow_its_changes() {
         assert_eq!(mount.sh(&format!("cd {new}/many; ls; cat b; ls")), "2.0\nb");
     });
 }
+
+#[test]
+fn an_authority_ends_one_key_and_private_folders_stay_shut() {
+    isolated(|| {
+        let tree = Tree::new("printf '[snapshots]\\nrefresh = \"1s\"' > config.toml");
+        let mirror = MockMirror::start(tree.path(""));
+        let publish = |repo: &str| {
+            let flags = format!("--key {repo}.key --to {repo} --state ../publisher");
+            tree.sh(&format!("{TABARD} publish {repo}.tree {flags}"));
+        };
+        let [good, stolen, warden] = ["good", "stolen", "warden"].map(|repo| {
+            let key =
+                tree.sh(&format!("mkdir -p {repo}.tree/revoked; {TABARD} key new {repo}.key"));
+            publish(repo);
+            format!("{key}.{repo}@{}/{repo}", mirror.url()).replace('/', ",")
+        });
+        let flags = format!("--config config.toml --authority {warden}");
+        let mount = Mount::start(&tree, &format!("$TABARD mount --auto ../mnt {flags}"));
+        let list = |name: &str| mount.sh(&format!("ls {name} 2>&1 || true"));
+        assert_eq!([list(&good), list(&stolen)], ["revoked"; 2]);
+
+        tree.sh(&format!("{TABARD} key revoke stolen.key > warden.tree/revoked/{stolen:.52}"));
+        publish("warden");
+        wait_for("the revocation", || list(&stolen).contains("Input/output error").then_some(()));
+        assert_eq!(list(&good), "revoked");
+
+        tree.sh("mkdir -m 700 private; cp -r good private");
+        let local =
+            |folder| format!("{good:.57}@file://{}", tree.path(folder).display()).replace('/', ",");
+        assert!(list(&local("private/good")).contains("Input/output error"));
+    });
+}
