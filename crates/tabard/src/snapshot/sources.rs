@@ -61,7 +61,8 @@ impl Sources {
     /// Starts to follow them in the background, so that trouble and expiry show in the log before
     /// any client asks.
     pub(crate) fn follow(&self) {
-        for reader in self.readers().filter(|reader| reader.status().serial.is_none()).cloned() {
+        for reader in self.readers().filter(|reader| reader.status().serial.is_none()) {
+            let reader = Arc::clone(reader);
             let first_look = move || match reader.current(&|| ()) {
                 Ok(root) => {
                     tracing::info!("{}: at serial {}", reader.origin().address, root.serial())

@@ -63,8 +63,8 @@ fn an_authority_ends_one_key_and_private_folders_stay_shut() {
         assert_eq!(list(&good), "revoked");
 
         tree.sh("mkdir -m 700 private; cp -r good private");
-        let local =
-            |folder| format!("{good:.57}@file://{}", tree.path(folder).display()).replace('/', ",");
-        assert!(list(&local("private/good")).contains("Input/output error"));
+        let (key, folder) = (&good[..52], tree.path("private/good"));
+        let private = format!("{key}.good@file://{}", folder.display()).replace('/', ",");
+        assert!(list(&private).contains("Input/output error"));
     });
 }
