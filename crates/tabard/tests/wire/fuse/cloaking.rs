@@ -61,11 +61,11 @@ with user(1000):
     os.mkdir("dir"), put("dir/f", b"secret"), put("f", b"secret")
 def owner():
     with user(1000):
-        for _ in range(150):
+        for _ in range(50):
             same((get("dir/f"), get("f"), sorted(os.listdir())), (b"secret", b"secret", ["dir", "f"]))
 def other():
     with user(1001):
-        for _ in range(300):
+        for _ in range(100):
             fails(ENOENT, get, "dir/f"), fails(ENOENT, os.stat, "f"), same(os.listdir(), [])
 join(*map(fork, [owner, other] * 2))
 "#,

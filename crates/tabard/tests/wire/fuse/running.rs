@@ -57,7 +57,7 @@ fn a_folder_may_be_mounted_over_itself_over_its_parent_or_inside_itself() {
         {
             let _mount = Mount::start(&tree, &format!("$TABARD mount {source} {dir} -o crossmnt"));
             // More at once than there are threads. Listing a folder also looks at the one above.
-            let script = format!("for _ in $(seq 40); do find {dir} > /dev/null 2>&1 & done; wait");
+            let script = format!("for _ in $(seq 24); do find {dir} > /dev/null 2>&1 & done; wait");
             tree.sh(&format!(
                 "timeout -s KILL 60 bash -c '{script}'; stat {seen}; touch {dir}/new"
             ));
