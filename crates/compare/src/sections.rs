@@ -6,6 +6,7 @@ mod isolation;
 mod kernel;
 mod rules;
 mod security;
+mod snapshots;
 mod tenants;
 
 use std::fmt;
@@ -27,6 +28,8 @@ pub(crate) enum Section {
     Isolation,
     /// Memory, starting, and very large trees
     Footprint,
+    /// Signed snapshots, beside OSTree, casync, curl and nginx
+    Snapshots,
     /// Boarding, memory and throughput of tenants, and a flooded one's neighbour
     Tenants,
 }
@@ -56,6 +59,7 @@ impl Section {
             Self::Kernel => plain(kernel::measure(run)),
             Self::Isolation => plain(isolation::measure(run)),
             Self::Footprint => plain(footprint::measure(run)),
+            Self::Snapshots => plain(snapshots::measure(run)),
             Self::Tenants => plain(tenants::measure(run)),
         }
     }

@@ -6,6 +6,7 @@ mod live;
 mod model;
 mod rate;
 mod security;
+mod source;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
 pub use file::{
@@ -16,6 +17,7 @@ pub use live::{
     Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Pass, Place, PseudoDir, Refusal,
     Table, Visitor, Walker,
 };
-pub use model::{Entry, Export, Flavour, Fsid, Options, Source};
+pub use model::{Entry, Export, Flavour, Fsid, Options};
 pub use rate::{Rate, Rates};
 pub use security::{Security, Transports};
+pub use source::{Reading, Source};

@@ -8,8 +8,10 @@ use exports::Rate;
 
 use crate::bench::Bench;
 use crate::grant::GrantArgs;
+use crate::mount::MountArgs;
 use crate::node::ApiArgs;
 use crate::settings::Lease;
+use crate::snapshot::{Gateway, Get, KeyCommand, MirrorPull, MirrorServe, OriginArgs, PublishArgs};
 use crate::tenant::{self, Aim};
 use crate::tls::TlsFiles;
 use crate::versions::Versions;
@@ -59,10 +61,26 @@ pub(crate) enum Command {
     Status(Aim),
     /// Make the running server read its exports and certificates again
     Reload(Aim),
+    /// Mount a folder, memory or a snapshot on this machine, through FUSE
+    Mount(MountArgs),
     /// Put load on any NFS server, check its replies, and report how fast they came
     Bench(Bench),
     /// Admit one user from some machines for the life of a batch job
     Grant(GrantArgs),
+    /// Make, replace or revoke a key that signs snapshots
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Sign a snapshot of a folder into a repository that any web server can mirror
+    Publish(PublishArgs),
+    /// Copy a verified snapshot into a folder
+    Get(Get),
+    /// Fetch and check every object of a snapshot
+    Verify(OriginArgs),
+    /// Serve a repository of snapshots, or bring a copy of one up to date
+    #[command(subcommand)]
+    Mirror(Mirror),
+    /// Show a snapshot's verified files to browsers, over HTTP
+    Gateway(Gateway),
     /// Run the supervisor of this machine's tenants
     Node(ApiArgs),
     /// Board and manage tenants, each with a server, a volume and an address of its own
@@ -75,6 +93,14 @@ impl Command {
     pub(crate) fn takes_a_tenants_config(&self) -> bool {
         matches!(self, Self::Tenant(tenant::Verb::Add { .. } | tenant::Verb::Set { .. }))
     }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Mirror {
+    /// Serve a repository's files over HTTP, as they are; this needs no key
+    Serve(MirrorServe),
+    /// Bring a copy of a repository up to date, verifying all that it fetches
+    Pull(MirrorPull),
 }
 
 #[derive(Args)]

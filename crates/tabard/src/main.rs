@@ -10,11 +10,14 @@ mod explain;
 mod failure;
 mod grant;
 mod kerberos;
+mod mount;
 mod node;
 mod output;
 mod plan;
 mod serve;
 mod settings;
+mod size;
+mod snapshot;
 mod span;
 mod stacks;
 mod state;
@@ -29,7 +32,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use cli::{Cli, Command};
+use cli::{Cli, Command, Mirror};
 use control::{Order, Reply};
 use failure::Failure;
 use output::Output;
@@ -37,9 +40,13 @@ use plan::Plan;
 use settings::Settings;
 
 fn main() -> ExitCode {
+    if mount::helper::is_called() {
+        return mount::helper::run();
+    }
     let cli = Cli::parse();
     let output = Output { json: cli.json };
     let outcome = if cli.confined { confined::run(cli, output) } else { run(&cli, output) };
+    snapshot::flush_cache();
     outcome.map_or_else(|failure| output.fail(&failure), |()| ExitCode::SUCCESS)
 }
 
@@ -56,12 +63,21 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
             let (gss, keytab) = (rpc::Gss::default(), settings.keytab.as_deref());
             output.warn_of(kerberos::open(&gss, keytab, None, &loaded.exports)?);
             settings.tls.load(&loaded.exports)?;
+            snapshot::Sources::default().open(&loaded.exports, &settings)?;
             output.warn_of(users::warnings(&settings, &loaded.exports)?);
             output.print(&check::report(&loaded, output.json))
         }
         Command::Explain(args) => output.report(&explain::explain(args, &settings)?),
+        Command::Mount(args) => mount::mount(args, &settings, output),
         Command::Bench(args) => bench::bench(args, output),
         Command::Grant(args) => grant::grant(args, &settings, output),
+        Command::Key(command) => snapshot::key(command, output),
+        Command::Publish(args) => snapshot::publish(args, &settings, output),
+        Command::Get(args) => snapshot::get(args, &settings, output),
+        Command::Verify(args) => snapshot::verify(args, &settings, output),
+        Command::Mirror(Mirror::Pull(args)) => snapshot::pull(args, &settings, output),
+        Command::Mirror(Mirror::Serve(args)) => snapshot::serve_mirror(args, output),
+        Command::Gateway(args) => snapshot::gateway(args, &settings, output),
         Command::Node(args) => node::node(args, &settings),
         Command::Tenant(verb) => {
             tenant::tenant(verb.clone(), &settings.state()?, cli.config.as_deref(), output)

@@ -271,11 +271,11 @@ impl Drop for Server {
     }
 }
 
-const READY: &str = "listening on ";
+pub(crate) const READY: &str = "listening on ";
 
 /// A socket that is bound but does not listen keeps the kernel from handing its port to another
 /// test, even while the server is down, and does not keep the server from binding it.
-fn reserve_port() -> (u16, Option<Socket>) {
+pub(crate) fn reserve_port() -> (u16, Option<Socket>) {
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("a socket");
     socket.set_reuse_address(true).expect("SO_REUSEADDR");
     socket.bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)).into()).expect("a free port");

@@ -7,6 +7,7 @@ use rules::{IdKind, IdMap, MapRule, Target, Unmapped};
 
 use super::flavours::{self, Flavours};
 use super::list::Setting;
+use super::reading::ReadingDraft;
 use super::report::{Fault, Report, Span};
 use super::root::Root;
 use super::rule_sets::{Map, RuleSet, RuleSets};
@@ -41,6 +42,7 @@ pub(super) struct Draft {
     fsid: Fsid,
     rates: Rates,
     pub(super) source: Option<(Source, Span)>,
+    reading: ReadingDraft,
     /// With no path, it is the source that must be a mount point.
     pub(super) mountpoint: Option<(Option<PathBuf>, Span)>,
     pub(super) sets_identity: bool,
@@ -118,8 +120,9 @@ impl Draft {
             Meaning::Replicas => _ = setting.word("/path@host")?,
             Meaning::Source => {
                 let word = setting.word("/srv/files")?;
-                self.source = Some((root.source(word)?, word.span));
+                self.source = Some((root.source(word, report.input())?, word.span));
             }
+            Meaning::Reading(option) => self.reading.set(option, setting)?,
             Meaning::RangeMap => {
                 let rules = rule_syntax::map_rules(setting.words("id 1000 map 2000")?, report);
                 self.map = rule_sets.add_to_map(self.map, rules);
@@ -173,19 +176,23 @@ impl Draft {
 
     /// The options, with paths as written. `None` after an error.
     pub(super) fn finish(&self, path: &Path, context: &mut Context) -> Option<Options> {
-        let flavours = self.finish_flavours(context);
+        let mut flavours = self.finish_flavours(context);
         let cloak = match self.cloak {
             Some(set) => Some(context.rule_sets.cloak(set, &mut context.report)?),
             None => None,
         };
         let source = self.source.as_ref().map(|(source, _)| source.clone());
         let source = source.unwrap_or_else(|| Source::Local(path.into()));
+        let source = context.report.check(self.reading.complete(source))?;
+        for flavour in flavours.iter_mut().flatten() {
+            flavour.read_only |= source.reading().is_some();
+        }
         let mountpoint = match (&self.mountpoint, &source) {
             (None, _) => None,
             (Some((Some(path), _)), _) | (Some(_), Source::Local(path)) => Some(path.clone()),
-            (Some((None, span)), Source::Memory) => {
+            (Some((None, span)), _) => {
                 let help = "remove the option, or name a directory: `mountpoint=/mnt`";
-                context.report.error(*span, "`source=mem:` is never a mount point", help);
+                context.report.error(*span, "this `source` is never a mount point", help);
                 return None;
             }
         };

@@ -9,7 +9,7 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 
 use super::flavours::Flag;
-use super::report::{Fault, Span};
+use super::report::{Fault, Input, Span};
 use super::scanner::Word;
 use super::vocabulary::{Known, Meaning, Switch};
 use super::{disk, links, values};
@@ -60,15 +60,16 @@ impl Root {
             Meaning::Source | Meaning::MapStatic => return Ok(()),
             // Nobody may have these.
             Meaning::Unsupported => return Ok(()),
+            Meaning::Reading(_) => "remove it: a tenant cannot reach a snapshot's mirrors",
             Meaning::Mountpoint => "remove it: a volume is always mounted, and holds no mounts",
         };
         Err(Fault::new(span, format!("a tenant cannot have `{}`", known.name), why))
     }
 
-    pub(super) fn source(&self, word: &Word) -> Result<Source, Fault> {
-        match (self, values::source(word)?) {
+    pub(super) fn source(&self, word: &Word, input: Input) -> Result<Source, Fault> {
+        match (self, values::source(word, input)?) {
             (Self::System, source) | (Self::Volume(_), source @ Source::Local(_)) => Ok(source),
-            (Self::Volume(_), Source::Memory) => {
+            (Self::Volume(_), Source::Memory | Source::Snapshot { .. } | Source::Automount(_)) => {
                 Err(word
                     .is_not("a source that a tenant can have", "name a directory of its volume"))
             }
@@ -118,7 +119,7 @@ impl Root {
         for entry in exports.iter_mut().flat_map(|export| &mut export.entries) {
             match &mut entry.options.source {
                 Source::Local(dir) => *dir = inside(volume, dir),
-                Source::Memory => {}
+                Source::Memory | Source::Snapshot { .. } | Source::Automount(_) => {}
             }
         }
     }

@@ -49,7 +49,7 @@ pub(crate) fn grant(args: &GrantArgs, settings: &Settings, output: Output) -> Re
         (Some(_), Some(_)) => {
             return Err(Failure::Usage("give either --server or --tenant".into()));
         }
-        (Some(remote), None) => Line::Remote(remote),
+        (Some(remote), None) => Line::Remote(Box::new(remote)),
         (None, Some(contact)) => Line::Tenant(contact),
         (None, None) => Line::Local(local::Local::new(settings.state()?)?),
     };
@@ -76,7 +76,7 @@ pub(crate) fn in_force(settings: &Settings) -> Result<Vec<Grant>, Failure> {
 
 enum Line {
     Local(local::Local),
-    Remote(Remote),
+    Remote(Box<Remote>),
     Tenant(tenants::Contact),
 }
 

@@ -68,6 +68,8 @@ fn options_and_keys_that_could_lead_elsewhere_are_refused() {
         for (option, why) in [
             ("mountpoint=/state", "exports:1:5: error: a tenant cannot have `mountpoint`"),
             ("source=mem:", "is not a source that a tenant can have"),
+            ("source=key.name@file:///etc", "is not a source that a tenant can have"),
+            ("mirror=file:///etc", "a tenant cannot have `mirror`"),
             ("audit=/state/log", "is not supported"),
             ("map_static=/state/format", "No such file"),
             ("map_static=../state/format", "is not a file of the tenant's"),
