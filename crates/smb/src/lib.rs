@@ -1,0 +1,12 @@
+//! The SMB front end: dialects 2.0.2 to 3.1.1.
+
+mod call;
+mod dispatch;
+mod later;
+mod link;
+mod server;
+mod session;
+mod status;
+mod tree;
+mod waiting;
+mod wire;

@@ -1,0 +1,5 @@
+//! What is known of one connection.
+
+pub(crate) struct Link {
+    pub connection: net::Connection,
+}
