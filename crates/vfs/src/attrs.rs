@@ -61,6 +61,8 @@ pub struct Attrs {
     pub atime: Time,
     pub mtime: Time,
     pub ctime: Time,
+    /// When the file was made, if the storage keeps that.
+    pub birth: Option<Time>,
 }
 
 impl Attrs {

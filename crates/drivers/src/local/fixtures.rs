@@ -20,10 +20,10 @@ impl Fixtures {
     pub(super) fn on_the_way_to<'a>(paths: impl Iterator<Item = &'a Path>) -> Self {
         let steps: HashSet<&Path> = paths.flat_map(Path::ancestors).collect();
         let found = steps.into_iter().flat_map(|step| Stat::at(CWD, step));
-        Self(found.map(|stat| (stat.inode, stat.birth)).collect())
+        Self(found.map(|stat| (stat.inode, stat.attrs.birth)).collect())
     }
 
     pub(super) fn contains(&self, stat: &Stat) -> bool {
-        self.0.contains(&(stat.inode, stat.birth))
+        self.0.contains(&(stat.inode, stat.attrs.birth))
     }
 }

@@ -118,7 +118,7 @@ impl Region {
         let handle =
             self.handles.map(|purpose| KernelHandle::of(dir, name, purpose)).transpose()?;
         let tag = self.tag.to_be_bytes();
-        let stamp = match (&handle, stat.birth) {
+        let stamp = match (&handle, stat.attrs.birth) {
             (Some(handle), _) => digest(&[&tag, handle.bytes()]),
             (None, Some(at)) => digest(&[&tag, &at.secs.to_be_bytes(), &at.nanos.to_be_bytes()]),
             (None, None) => self.tag,
@@ -126,7 +126,7 @@ impl Region {
         // Unlike the stamp, this leaves out the region, which depends on where the tree starts.
         let generation = match &handle {
             Some(handle) => FixedState::default().hash_one(handle.bytes()),
-            None => FixedState::default().hash_one(stat.birth.map(|at| (at.secs, at.nanos))),
+            None => FixedState::default().hash_one(stat.attrs.birth.map(|at| (at.secs, at.nanos))),
         };
         let key = FileKey([stat.inode.device, stat.inode.number, generation]);
         let handle = handle.filter(|_| self.is_plain && self.handles == Some(Purpose::Opening));

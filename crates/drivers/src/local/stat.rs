@@ -20,7 +20,6 @@ pub(super) struct Stat {
     pub inode: Inode,
     pub mount: u64,
     pub is_mount_point: bool,
-    pub birth: Option<Time>,
 }
 
 impl Stat {
@@ -51,6 +50,7 @@ impl Stat {
             atime: time(raw.stx_atime),
             mtime: time(raw.stx_mtime),
             ctime: time(raw.stx_ctime),
+            birth: given.contains(StatxFlags::BTIME).then(|| time(raw.stx_btime)),
         };
         Ok(Self {
             attrs,
@@ -60,7 +60,6 @@ impl Stat {
             },
             mount: raw.stx_mnt_id,
             is_mount_point: raw.stx_attributes.contains(StatxAttributes::MOUNT_ROOT),
-            birth: given.contains(StatxFlags::BTIME).then(|| time(raw.stx_btime)),
         })
     }
 }

@@ -53,6 +53,7 @@ impl Inode {
             atime: now,
             mtime: now,
             ctime: now,
+            birth: Some(now),
         };
         let body = Body::Directory(Box::new(Entries::new(number)));
         Self { attrs, extras: Extras::default(), opens: 0, body }
@@ -84,6 +85,7 @@ impl Inode {
             atime: time_to_set(asked.atime, now)?.unwrap_or(now),
             mtime: time_to_set(asked.mtime, now)?.unwrap_or(now),
             ctime: now,
+            birth: Some(now),
         };
         attrs.mode = settable_mode(caller, attrs.gid, asked.mode.unwrap_or(new.private_mode()));
         let body = match new {

@@ -71,6 +71,7 @@ impl<'a> PseudoDir<'a> {
             atime: made,
             mtime: made,
             ctime: made,
+            birth: None,
         }
     }
 

@@ -20,6 +20,7 @@ fn attrs(kind: Kind, mode: u32) -> Attrs {
         atime: time,
         mtime: time,
         ctime: time,
+        birth: None,
     }
 }
 
