@@ -12,7 +12,7 @@ use std::cell::{Cell, OnceCell};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use exports::{Admitted, Table, Visitor};
+use exports::{Shared, Table};
 use net::Splice;
 use vfs::{Cx, Fs};
 
@@ -30,11 +30,11 @@ const CREDIT_BYTES: u32 = 64 << 10;
 /// A request on a tree of any kind, whose signature, session and tree have been checked.
 pub(crate) struct Request<'a> {
     pub server: &'a Arc<Server>,
-    pub table: &'a Table,
+    pub table: &'a Arc<Table>,
     pub link: &'a Arc<Link>,
     pub session: &'a Arc<Session>,
     pub tree: &'a Arc<Tree>,
-    pub visitor: Visitor<'a>,
+    pub will_block: &'a dyn Fn(),
     pub dialect: Dialect,
     pub header: Header,
     /// From the header on.
@@ -47,7 +47,7 @@ pub(crate) struct Request<'a> {
 /// A request on a share of files.
 pub(crate) struct Call<'a> {
     pub request: &'a Request<'a>,
-    pub export: Admitted<'a>,
+    pub export: &'a Shared,
     pub fs: &'a dyn Fs,
     pub cx: Cx<'a>,
 }

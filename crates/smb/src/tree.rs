@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use exports::Admitted;
+use exports::Shared;
 use vfs::Cx;
 
 use crate::server::Server;
@@ -13,7 +13,7 @@ pub(crate) struct Tree {
     /// No other tree of the server has it.
     pub id: u32,
     pub session: Arc<Session>,
-    /// [`Admitted::export_id`], or `None` for `IPC$`.
+    /// [`Shared::export_id`], or `None` for `IPC$`.
     pub export_id: Option<u64>,
 }
 
@@ -34,7 +34,7 @@ impl Tree {
     pub(crate) fn act<T>(
         &self,
         server: &Server,
-        act: impl FnOnce(&Admitted, &Cx) -> Result<T>,
+        act: impl FnOnce(&Shared, &Cx) -> Result<T>,
     ) -> Result<T> {
         Err(Status::NETWORK_NAME_DELETED)
     }
