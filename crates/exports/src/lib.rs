@@ -6,6 +6,7 @@ mod live;
 mod model;
 mod rate;
 mod security;
+mod smb;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
 pub use file::{
@@ -13,8 +14,9 @@ pub use file::{
 };
 pub use live::{
     Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Pass, Place, PseudoDir, Refusal,
-    Table, Visitor, Walker,
+    Shared, SmbVisitor, Table, Visitor, Walker,
 };
 pub use model::{Entry, Export, Flavour, Fsid, Options, Source};
 pub use rate::{Rate, Rates};
 pub use security::{Security, Transports};
+pub use smb::{Method, Smb};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rules::{Cloak, IdMap, Unmapped};
 
-use crate::{Client, Location, Rates, Security, Transports, spelling};
+use crate::{Client, Location, Rates, Security, Smb, Transports, spelling};
 
 /// One exported path, with the entries of every line that names it.
 #[derive(Clone, Debug)]
@@ -54,6 +54,10 @@ pub struct Options {
     pub secure_locks: bool,
     pub acl: bool,
     pub rates: Rates,
+    pub smb: Option<Smb>,
+    /// As written, like the next. Each flavour says what holds for it.
+    pub casefold: Option<bool>,
+    pub follow_symlinks: Option<bool>,
 }
 
 /// The options that may vary with the way a caller authenticates.
@@ -64,9 +68,20 @@ pub struct Flavour {
     /// Calls must come from a port below 1024, unless Kerberos vouches for them.
     pub secure: bool,
     pub ids: IdMap,
+    pub casefold: bool,
+    pub follow_symlinks: bool,
 }
 
 impl Options {
+    /// Those of NFS, then those of SMB.
+    pub fn all_flavours(&self) -> impl Iterator<Item = &Flavour> {
+        self.flavours.iter().chain(self.smb.iter().flat_map(|smb| &smb.flavours))
+    }
+
+    pub fn all_flavours_mut(&mut self) -> impl Iterator<Item = &mut Flavour> {
+        self.flavours.iter_mut().chain(self.smb.iter_mut().flat_map(|smb| &mut smb.flavours))
+    }
+
     /// Whether callers of this flavour need a grant.
     pub fn needs_grant(&self, flavour: &Flavour) -> bool {
         self.grants && flavour.security == Security::Sys
@@ -158,10 +173,15 @@ impl fmt::Display for Options {
             (self.manage_gids, "manage_gids"),
             (self.grants, "grants"),
             (self.no_client_cache, "no_client_cache"),
+            (self.casefold == Some(true), "casefold"),
+            (self.casefold == Some(false), "no_casefold"),
+            (self.follow_symlinks == Some(true), "follow_symlinks"),
+            (self.follow_symlinks == Some(false), "no_follow_symlinks"),
         ];
         for (_, name) in switches.iter().filter(|(on, _)| *on) {
             write!(f, ",{name}")?;
         }
+        self.smb.iter().try_for_each(|smb| write!(f, ",{smb}"))?;
         self.rates.bandwidth.iter().try_for_each(|rate| write!(f, ",bandwidth={rate}"))?;
         self.rates.operations.iter().try_for_each(|rate| write!(f, ",operations={rate}"))?;
         if let Some(number) = self.fsid.number {

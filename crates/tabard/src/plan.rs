@@ -91,8 +91,8 @@ fn choose_identity(entry: &mut Entry) {
         Ok(dir) if THIS_MACHINE.contains(&entry.client.name.as_str()) => (dir.uid(), dir.gid()),
         _ => return,
     };
-    for flavour in &mut entry.options.flavours {
+    for flavour in entry.options.all_flavours_mut() {
         (flavour.ids.anon_uid, flavour.ids.anon_gid) = (uid, gid);
-        flavour.ids.all_squash = !server().can_switch;
+        flavour.ids.all_squash |= !server().can_switch;
     }
 }

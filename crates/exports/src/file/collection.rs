@@ -12,6 +12,7 @@ use super::draft::Draft;
 use super::links::{self, Writable};
 use super::nesting::Guarded;
 use super::report::{Report, Span};
+use super::shares::ShareNames;
 use super::text::cite_path;
 use crate::{ClientKind, Entry, Export, Network, Options, Source};
 
@@ -31,6 +32,7 @@ pub(super) struct Collection {
     /// The entries that are reached through symbolic links, by export and entry.
     linked: Vec<(usize, usize, Span)>,
     guarded: Guarded,
+    share_names: ShareNames,
     /// Of all networks so far.
     prefixes: BTreeSet<u32>,
     /// So that a line with many clients asks the disk once.
@@ -106,6 +108,7 @@ impl Collection {
         }
         warn_of_futility(&entry, span, report);
         self.guarded.note(&entry, span);
+        self.share_names.claim(&self.exports[export].path, &entry, span, report);
         if let ClientKind::Network(network) = entry.client.kind {
             if let Some(wider) = self.wider_than(export, network) {
                 let message = format!(

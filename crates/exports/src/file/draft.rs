@@ -10,6 +10,7 @@ use super::list::Setting;
 use super::report::{Fault, Report, Span};
 use super::rule_sets::{Map, RuleSet, RuleSets};
 use super::scanner::Word;
+use super::shares::{self, SmbDraft};
 use super::vocabulary::{self, Known, Meaning, Switch};
 use super::{rule_syntax, values};
 use crate::{Flavour, Fsid, Options, Rates, Source, Transports};
@@ -38,6 +39,9 @@ pub(super) struct Draft {
     cloak: RuleSet,
     fsid: Fsid,
     rates: Rates,
+    smb: SmbDraft,
+    casefold: Option<bool>,
+    follow_symlinks: Option<bool>,
     pub(super) source: Option<(Source, Span)>,
     /// With no path, it is the source that must be a mount point.
     pub(super) mountpoint: Option<(Option<PathBuf>, Span)>,
@@ -137,6 +141,13 @@ impl Draft {
             Meaning::Operations => {
                 self.rates.operations = Some(values::rate(setting.word("5000")?)?);
             }
+            Meaning::Smb => self.smb.name = Some((shares::name(setting.word("files")?)?, span)),
+            Meaning::SmbGuest => self.smb.guest = setting.no_value().map(|()| Some(span))?,
+            Meaning::SmbEncrypt => self.smb.encrypt = setting.no_value().map(|()| Some(span))?,
+            Meaning::Casefold(on) => self.casefold = setting.no_value().map(|()| Some(on))?,
+            Meaning::FollowSymlinks(on) => {
+                self.follow_symlinks = setting.no_value().map(|()| Some(on))?;
+            }
             Meaning::Unsupported => {
                 let message = format!("`{name}` is not supported in this version");
                 return Err(Fault::new(span, message, "remove the option, or the whole entry"));
@@ -187,7 +198,7 @@ impl Draft {
             }
         };
         let is_on = |switch: Switch| self.switches[switch as usize];
-        Some(Options {
+        let mut options = Options {
             flavours: flavours?,
             transports: self.transports,
             grants: is_on(Switch::Grants),
@@ -207,12 +218,21 @@ impl Draft {
             secure_locks: !is_on(Switch::InsecureLocks),
             acl: !is_on(Switch::NoAcl),
             rates: self.rates,
-        })
+            smb: None,
+            casefold: self.casefold,
+            follow_symlinks: self.follow_symlinks,
+        };
+        self.smb.finish(&mut options, &mut context.report);
+        Some(options)
     }
 
     fn finish_flavours(&self, context: &mut Context) -> Option<Vec<Flavour>> {
         let Context { report, rule_sets, .. } = context;
         let mut flavours = self.flavours.finish(&self.ids, report);
+        for flavour in &mut flavours {
+            flavour.casefold = self.casefold == Some(true);
+            flavour.follow_symlinks = self.follow_symlinks == Some(true);
+        }
         let squashes_all = |flavour: &Flavour| flavour.ids.all_squash;
         let map = match self.map {
             Some(set) => Some(rule_sets.map(set, report)?),

@@ -135,5 +135,7 @@ fn flavour(security: Security, flags: [State; 4], ids: &IdMap) -> Flavour {
         read_only: is_off(Flag::Writable),
         secure: is_off(Flag::AnyPort),
         ids: IdMap { root_squash, all_squash, logins: security.is_kerberos(), ..ids.clone() },
+        casefold: false,
+        follow_symlinks: false,
     }
 }

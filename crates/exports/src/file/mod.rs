@@ -21,6 +21,7 @@ mod report;
 mod rule_sets;
 mod rule_syntax;
 mod scanner;
+mod shares;
 mod text;
 mod values;
 mod vocabulary;

@@ -19,7 +19,8 @@ const OPTIONS: &str = "ro|rw|insecure|secure|no_root_squash|all_squash|no_all_sq
     |anongid=7|fsid=root|fsid=0x1f\
     |fsid=00000000-0000-0000-0000-000000000007|mp|mp=\"/a, (b)\"|source=mem:|source=/.|bandwidth=3m|operations=70|manage_gids\
     |no_client_cache|unmapped=deny|range_map=id 5 9 map 50|range_map=uid 10 -1 squash -2\
-    |range_map=gid 0 squash 3|cloak_list=gid -704 0 -1|cloak_list=uid +000 5";
+    |range_map=gid 0 squash 3|cloak_list=gid -704 0 -1|cloak_list=uid +000 5\
+    |smb=Pub|smb=\"a (é)$\"|smb_guest|smb_encrypt|casefold|no_casefold|no_follow_symlinks";
 
 fn loader(input: Input) -> Loader {
     Loader::new(input, |_| Err(io::ErrorKind::NotFound.into()))

@@ -184,26 +184,18 @@ impl<'a> Admitted<'a> {
 
     /// Refuses a node that another export has the say over.
     pub fn check_governs(&self, node: &Node, visitor: &Visitor) -> Result<(), Obstacle> {
-        self.check_submounts(&node.position, visitor)?;
-        self.check_fences(node, visitor)
-    }
-
-    /// Refuses a node on a submount that has its own entry for this client. A look-up would have
-    /// entered that, so the handle is older than the entry or was made for another client.
-    fn check_submounts(&self, position: &Position, visitor: &Visitor) -> Result<(), Refusal> {
-        let (Position::MountPoint(mount) | Position::InsideMount(mount)) = position else {
-            return Ok(());
+        let (table, options) = (self.table, self.options());
+        let entry_of = |share: &Share| table.entry_of(share, visitor);
+        let admits = |share: &Share, index| match table.enter(
+            share,
+            index,
+            &Visitor { mounting: false, ..*visitor },
+        ) {
+            Err(Refusal::NameLookupFailed) => Err(Refusal::NameLookupFailed),
+            entered => Ok(entered.is_ok_and(|inner| !inner.lacks_grant)),
         };
-        if !self.options().crossmnt {
-            return Ok(());
-        }
-        for below in mount.ancestors().filter(|below| !below.as_os_str().is_empty()) {
-            let inner = self.table.entry_at(&self.path().join(below), visitor)?;
-            if inner.is_some_and(|(share, _)| below == &**mount || share.is_mount_point) {
-                return Err(Refusal::UnknownHandle);
-            }
-        }
-        Ok(())
+        table.check_submounts(self.path(), options, &node.position, entry_of)?;
+        table.fences.check(table, options, self.fs, node, entry_of, admits)
     }
 
     /// To be called when the stack has answered that it is read-only.

@@ -7,11 +7,11 @@
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
-use vfs::{Error, Node};
+use vfs::{Error, Fs, Node, Position};
 
-use super::table::Share;
-use super::{Admitted, Obstacle, Refusal, Visitor};
-use crate::Source;
+use super::table::{Share, Table};
+use super::{Obstacle, Refusal};
+use crate::{Options, Source};
 
 #[derive(Default)]
 pub(super) struct Fences {
@@ -22,11 +22,11 @@ pub(super) struct Fences {
 }
 
 impl Fences {
-    pub(super) fn new(shares: &[Share]) -> Self {
+    pub(super) fn new(shares: &[Share], is_guarded: fn(&Options) -> bool) -> Self {
         let served = || {
             shares.iter().enumerate().flat_map(|(index, share)| {
                 share.export.entries.iter().filter_map(move |entry| {
-                    Some((index, local_dir(&entry.options.source)?, entry.options.is_guarded()))
+                    Some((index, local_dir(&entry.options.source)?, is_guarded(&entry.options)))
                 })
             })
         };
@@ -42,22 +42,36 @@ impl Fences {
         }
         fences
     }
-}
 
-impl Admitted<'_> {
+    pub(super) fn are_inside(&self, outer: &Options) -> bool {
+        !self.around.is_empty()
+            && local_dir(&outer.source).is_some_and(|it| self.around.contains(it))
+    }
+
     /// Refuses a node inside a guarded directory whose exports list the visitor's machine, unless
-    /// one of them would let the visitor in.
+    /// one of their entries `admits` the visitor.
     #[inline]
-    pub(super) fn check_fences(&self, node: &Node, visitor: &Visitor) -> Result<(), Obstacle> {
-        let Fences { around, guards } = &self.table.fences;
-        let is_around = |top: &&Path| !around.is_empty() && around.contains(*top);
-        let Some(top) = local_dir(&self.options().source).filter(is_around) else { return Ok(()) };
-        let Some(below) = self.fs.local_path(node)? else { return Ok(()) };
-        let visitor = Visitor { mounting: false, ..*visitor };
+    pub(super) fn check(
+        &self,
+        table: &Table,
+        outer: &Options,
+        fs: &dyn Fs,
+        node: &Node,
+        entry_of: impl Fn(&Share) -> Result<Option<usize>, Refusal>,
+        admits: impl Fn(&Share, usize) -> Result<bool, Refusal>,
+    ) -> Result<(), Obstacle> {
+        let top = local_dir(&outer.source).filter(|_| self.are_inside(outer));
+        let Some(top) = top else { return Ok(()) };
+        let Some(below) = fs.local_path(node)? else { return Ok(()) };
         for dir in top.join(below).ancestors().take_while(|dir| *dir != top) {
             let mut verdicts = Vec::new();
-            for &share in guards.get(dir).into_iter().flatten() {
-                verdicts.extend(self.would_admit(&self.table.shares[share], dir, &visitor)?);
+            for share in self.guards.get(dir).into_iter().flatten().map(|&at| &table.shares[at]) {
+                let serves_dir = |&index: &usize| {
+                    local_dir(&share.export.entries[index].options.source) == Some(dir)
+                };
+                if let Some(index) = entry_of(share)?.filter(serves_dir) {
+                    verdicts.push(admits(share, index)?);
+                }
             }
             if !verdicts.is_empty() && !verdicts.contains(&true) {
                 return Err(Error::Denied.into());
@@ -65,23 +79,34 @@ impl Admitted<'_> {
         }
         Ok(())
     }
+}
 
-    /// `None` if the share's entry for the visitor, if any, serves some other directory.
-    fn would_admit(
+impl Table {
+    /// Refuses a node on a submount that has its own entry for this client. An NFS look-up would
+    /// have entered that, so the handle is older than the entry or was made for another client.
+    #[inline]
+    pub(super) fn check_submounts(
         &self,
-        share: &Share,
-        dir: &Path,
-        visitor: &Visitor,
-    ) -> Result<Option<bool>, Refusal> {
-        let serves_dir =
-            |&index: &usize| local_dir(&share.export.entries[index].options.source) == Some(dir);
-        let Some(index) = self.table.entry_of(share, visitor)?.filter(serves_dir) else {
-            return Ok(None);
+        top: &Path,
+        outer: &Options,
+        position: &Position,
+        entry_of: impl Fn(&Share) -> Result<Option<usize>, Refusal>,
+    ) -> Result<(), Refusal> {
+        let (Position::MountPoint(mount) | Position::InsideMount(mount)) = position else {
+            return Ok(());
         };
-        match self.table.enter(share, index, visitor) {
-            Err(Refusal::NameLookupFailed) => Err(Refusal::NameLookupFailed),
-            entered => Ok(Some(entered.is_ok_and(|inner| !inner.lacks_grant))),
+        if !outer.crossmnt {
+            return Ok(());
         }
+        for below in mount.ancestors().filter(|below| !below.as_os_str().is_empty()) {
+            if let Some(inner) = self.share_at(&top.join(below))
+                && entry_of(inner)?.is_some()
+                && (below == &**mount || inner.is_mount_point)
+            {
+                return Err(Refusal::UnknownHandle);
+            }
+        }
+        Ok(())
     }
 }
 

@@ -9,6 +9,7 @@ mod mount_path;
 mod pass;
 mod pseudo;
 mod refusal;
+mod shared;
 mod table;
 mod walker;
 
@@ -22,6 +23,7 @@ pub use handle::{Handle, HandleKey};
 pub use pass::Pass;
 pub use pseudo::PseudoDir;
 pub use refusal::{Obstacle, Refusal};
+pub use shared::{Shared, SmbVisitor};
 pub use table::{Authorities, Table};
 pub use walker::{Place, Walker};
 

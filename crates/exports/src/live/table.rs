@@ -15,12 +15,15 @@ use super::handle::{Signer, Tag, Unverified};
 use super::junctions::Junctions;
 use super::refusal::RefusalLog;
 use super::{Admitted, HandleKey, Refusal, Visitor};
-use crate::{Entry, Export, Flavour, Matcher, Options};
+use crate::{Entry, Export, Flavour, Matcher, Options, Smb};
 
 pub struct Table {
     pub(super) shares: Vec<Share>,
     pub(super) junctions: Junctions,
     pub(super) fences: Fences,
+    pub(super) smb_fences: Fences,
+    pub(super) by_share_name: HashMap<String, usize>,
+    pub(super) has_guests: bool,
     by_path: HashMap<PathBuf, usize>,
     /// Tags are short, so two exports may share one. The MAC then tells them apart.
     by_tag: HashMap<Tag, Vec<usize>>,
@@ -48,7 +51,7 @@ pub(super) struct Share {
     /// Its place among the junctions.
     pub junction: usize,
     matcher: Matcher,
-    /// By entry, then by flavour.
+    /// By entry, then as in [`Options::all_flavours`].
     pub stacks: Vec<Vec<Arc<dyn Fs>>>,
 }
 
@@ -67,7 +70,7 @@ impl Table {
     ) -> Self {
         let share = |export: Export| {
             let stacks = export.entries.iter().map(|Entry { options, .. }| {
-                options.flavours.iter().map(|f| stack(&export.path, options, f)).collect()
+                options.all_flavours().map(|f| stack(&export.path, options, f)).collect()
             });
             Share {
                 stacks: stacks.collect(),
@@ -84,7 +87,12 @@ impl Table {
         let mut table = Self {
             has_kerberos: flavours.any(|flavour| flavour.security.is_kerberos()),
             junctions: Junctions::new(&shares, key),
-            fences: Fences::new(&shares),
+            fences: Fences::new(&shares, Options::is_guarded),
+            smb_fences: Fences::new(&shares, |options| {
+                options.is_guarded() || options.smb.as_ref().is_some_and(|smb| smb.encrypt)
+            }),
+            by_share_name: HashMap::default(),
+            has_guests: false,
             shares,
             by_path: HashMap::default(),
             by_tag: HashMap::default(),
@@ -96,6 +104,10 @@ impl Table {
             share.junction = table.junctions.at(&share.export.path).unwrap_or_default();
             table.by_path.insert(share.export.path.clone(), index);
             table.by_tag.entry(share.signer.tag).or_default().push(index);
+            for smb in share.export.entries.iter().filter_map(|entry| entry.options.smb.as_ref()) {
+                table.by_share_name.insert(Smb::key(&smb.name), index);
+                table.has_guests |= smb.guest;
+            }
         }
         table
     }
@@ -198,8 +210,17 @@ impl Table {
         if let Some(index) = share.matcher.by_certificate(visitor.certified_names()) {
             return Ok(Some(index));
         }
-        let (client, path) = (visitor.peer.ip(), &share.export.path);
-        share.matcher.find(client, &self.hosts, visitor.will_block).map_err(|error| {
+        self.entry_by_address(share, visitor.peer.ip(), visitor.will_block)
+    }
+
+    pub(super) fn entry_by_address(
+        &self,
+        share: &Share,
+        client: IpAddr,
+        will_block: &dyn Fn(),
+    ) -> Result<Option<usize>, Refusal> {
+        let path = &share.export.path;
+        share.matcher.find(client, &self.hosts, will_block).map_err(|error| {
             let detail = format_args!(
                 "{path:?} lists clients by name, and looking up its name failed ({error}); \
                  mend the name service, or list its address"

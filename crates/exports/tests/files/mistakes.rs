@@ -87,7 +87,7 @@ fn options() {
 
 #[test]
 fn features_to_come_are_refused_by_name() {
-    let options = "smb=pub owners=xattr casefold follow_symlinks dircache=5s audit=/log \
+    let options = "owners=xattr dircache=5s audit=/log \
                    encrypt=/key layer=plugin:/x.so mirror=http://m refer=/x@h";
     for option in options.split(' ') {
         let name = option.split('=').next().unwrap();

@@ -13,7 +13,7 @@ pub(super) fn check_identities(exports: &[Export]) -> Result<(), Failure> {
         if can_switch || entry.options.source == Source::Memory {
             return None;
         }
-        let writable = entry.options.flavours.iter().filter(|flavour| !flavour.read_only);
+        let writable = entry.options.all_flavours().filter(|flavour| !flavour.read_only);
         let other = writable.filter_map(|flavour| flavour.ids.other_user_than(uid)).next()?;
         Some(format!(
             "this entry lets user {other} write, but the server runs as user {uid} and cannot act \
