@@ -1,5 +1,6 @@
 //! The SMB front end: dialects 2.0.2 to 3.1.1.
 
+pub mod auth;
 mod call;
 mod dispatch;
 mod later;
