@@ -42,6 +42,12 @@ impl Table {
         self.has_guests
     }
 
+    /// A MAC under the server's lasting secret, for what it stores where clients can write.
+    pub fn attest(&self, message: &[u8]) -> [u8; 16] {
+        let mac = blake3::keyed_hash(&self.attesting_key, message);
+        std::array::from_fn(|index| mac.as_bytes()[index])
+    }
+
     /// Whether some share is open to the address, so that strangers need not get as far as a login.
     pub fn shares_with(&self, address: IpAddr, will_block: &dyn Fn()) -> bool {
         self.entries_for(address, will_block).any(|(_, entry)| entry.options.smb.is_some())
@@ -163,6 +169,10 @@ impl Shared {
     /// The same for all entries of an export, different between exports, and lasting.
     pub fn export_id(&self) -> u64 {
         self.share().id()
+    }
+
+    pub fn method(&self) -> Method {
+        self.visitor.method
     }
 
     /// Whether every request must come encrypted.

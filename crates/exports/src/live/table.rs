@@ -24,6 +24,7 @@ pub struct Table {
     pub(super) smb_fences: Fences,
     pub(super) by_share_name: HashMap<String, usize>,
     pub(super) has_guests: bool,
+    pub(super) attesting_key: [u8; 32],
     by_path: HashMap<PathBuf, usize>,
     /// Tags are short, so two exports may share one. The MAC then tells them apart.
     by_tag: HashMap<Tag, Vec<usize>>,
@@ -93,6 +94,7 @@ impl Table {
             }),
             by_share_name: HashMap::default(),
             has_guests: false,
+            attesting_key: blake3::derive_key("tabard attestations", &key.0),
             shares,
             by_path: HashMap::default(),
             by_tag: HashMap::default(),

@@ -95,6 +95,10 @@ impl Authenticator {
         opened.map(drop)
     }
 
+    pub(crate) fn host_name(&self) -> &str {
+        &self.host_name
+    }
+
     /// The security buffer of the NEGOTIATE reply.
     pub(crate) fn hint(&self) -> Vec<u8> {
         spnego::hint(self.kerberos.read().is_some())
