@@ -61,6 +61,10 @@ pub(crate) fn capital(c: char) -> char {
     capitals.next().filter(|_| capitals.len() == 0).unwrap_or(c)
 }
 
+pub(crate) fn is_alike(one: &str, other: &str) -> bool {
+    one.chars().map(capital).eq(other.chars().map(capital))
+}
+
 fn stand_in(c: char, is_last: bool) -> Option<char> {
     let place = match c {
         ' ' => return is_last.then_some(FINAL_SPACE),

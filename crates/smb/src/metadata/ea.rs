@@ -126,6 +126,7 @@ fn chain<'a, T>(mut list: &'a [u8], read: impl Fn(&mut Reader<'a>) -> Result<T>)
 }
 
 fn is_private(name: &[u8]) -> bool {
-    let begins = |prefix: &&[u8]| name.get(..prefix.len()).is_some_and(|n| n.eq_ignore_ascii_case(prefix));
+    let begins =
+        |prefix: &&[u8]| name.get(..prefix.len()).is_some_and(|n| n.eq_ignore_ascii_case(prefix));
     PRIVATE.iter().any(begins)
 }

@@ -54,7 +54,8 @@ impl Facts {
         attributes.set(Attributes::NORMAL, attributes.is_empty());
         let born = attrs.birth.unwrap_or(attrs.mtime.min(attrs.ctime));
         // An empty file's blocks can only hold its extended attributes.
-        let (size, used) = if attrs.is_dir() || attrs.size == 0 { (0, 0) } else { (attrs.size, attrs.used) };
+        let (size, used) =
+            if attrs.is_dir() || attrs.size == 0 { (0, 0) } else { (attrs.size, attrs.used) };
         Self {
             created: record.created.unwrap_or(born.into()),
             accessed: attrs.atime.into(),
@@ -65,6 +66,24 @@ impl Facts {
             attributes,
             ea_size,
             file_id: attrs.file_id,
+        }
+    }
+
+    /// For an entry of which the caller may know no more.
+    pub(crate) fn withheld(is_dir: bool, file_id: u64) -> Self {
+        let (unknown, size) = (FileTime::default(), 0);
+        let attributes = if is_dir { Attributes::DIRECTORY } else { Attributes::NORMAL };
+        let (created, accessed, written, changed) = (unknown, unknown, unknown, unknown);
+        Self {
+            created,
+            accessed,
+            written,
+            changed,
+            allocation: size,
+            size,
+            attributes,
+            ea_size: 0,
+            file_id,
         }
     }
 

@@ -4,7 +4,7 @@ use vfs::xattr::MAX_VALUE_LEN;
 use vfs::{Error, XattrEdit};
 
 use super::File;
-use crate::spelling::capital;
+use crate::spelling::is_alike;
 use crate::status::{Result, Status};
 
 const PREFIX: &str = "smb.stream.";
@@ -20,8 +20,7 @@ pub(crate) fn names(file: File) -> Result<Vec<String>> {
 
 /// The name under which a stream is stored, whatever the case of `name`.
 pub(crate) fn find(file: File, name: &str) -> Result<Option<String>> {
-    let is_alike = |stored: &String| stored.chars().map(capital).eq(name.chars().map(capital));
-    Ok(names(file)?.into_iter().find(is_alike))
+    Ok(names(file)?.into_iter().find(|stored| is_alike(stored, name)))
 }
 
 /// Makes an empty stream, unless the name is taken.

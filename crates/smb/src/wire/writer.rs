@@ -88,6 +88,16 @@ impl<'a> Writer<'a> {
         self
     }
 
+    /// Begins an entry of a list that starts at position zero, and whose entries each start with
+    /// the distance to the next. `last` is kept at the position of the newest.
+    pub(crate) fn start_entry(&mut self, last: &mut usize, alignment: usize) {
+        let position = self.align(alignment).position();
+        if position > 0 {
+            self.patch_len32(*last, position - *last);
+        }
+        *last = position;
+    }
+
     /// Overwrites what was written at `position`.
     pub(crate) fn patch(&mut self, position: usize, bytes: &[u8]) {
         self.written()[position..][..bytes.len()].copy_from_slice(bytes);
