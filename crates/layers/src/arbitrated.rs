@@ -1,17 +1,17 @@
 //! Makes calls respect what clients have claimed from the lock arbiter.
 //!
 //! A change to a delegated file recalls the delegations, and is `Delay`ed until they are back. I/O
-//! that does not go through an open is `Locked` if an open denies it. Byte-range locks are
-//! advisory, and stop nothing here.
+//! that does not go through an open is `Locked` if an open denies it. Such calls also
+//! break SMB's leases. Byte-range locks are advisory, and stop nothing here.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use locks::{Arbiter, Change};
 use vfs::{
-    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, ListSink, New,
-    Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, SetTime, Space, Spot, Stability,
-    Time, Verifier, Volume, Written, XattrEdit, mode,
+    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Heard,
+    ListSink, New, Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, SetTime, Space, Spot,
+    Stability, Time, Verifier, Volume, Watch, Written, XattrEdit, mode,
 };
 
 /// Belongs below [`crate::RangeMap`], where callers have the server's ids.
@@ -27,10 +27,28 @@ impl Arbitrated {
 
     /// Clears the way for a change to `node`, for as long as the result lives.
     ///
-    /// `permitted` is asked only if the node is delegated, so that a caller who would be refused
-    /// anyway cannot have it recalled. It must pass everyone whom the driver would.
-    fn begin(&self, node: &Node, permitted: impl FnOnce() -> Result<()>) -> Result<Change<'_>> {
+    /// `permitted` is asked only if the node is delegated or leased, so that a caller who would be
+    /// refused anyway cannot have it recalled. It must pass everyone whom the driver would.
+    fn begin(
+        &self,
+        cx: &Cx,
+        node: &Node,
+        permitted: impl Fn() -> Result<()>,
+    ) -> Result<Change<'_>> {
+        self.begin_with(cx, node, Rights::empty(), permitted)
+    }
+
+    fn begin_with(
+        &self,
+        cx: &Cx,
+        node: &Node,
+        access: Rights,
+        permitted: impl Fn() -> Result<()>,
+    ) -> Result<Change<'_>> {
         let change = self.arbiter.begin_change(node.key);
+        if !cx.through_open {
+            self.arbiter.pass(node.key, access, &permitted)?;
+        }
         if change.meets_delegation() {
             permitted()?;
             change.recall();
@@ -40,13 +58,15 @@ impl Arbitrated {
     }
 
     fn begin_write(&self, cx: &Cx, file: &Node) -> Result<Change<'_>> {
-        self.require_undenied(cx, file, Rights::WRITE)?;
-        self.begin(file, || self.may_write(cx, file))
+        self.begin_with(cx, file, Rights::WRITE, || self.may_write(cx, file))
     }
 
-    fn require_undenied(&self, cx: &Cx, file: &Node, access: Rights) -> Result<()> {
-        let denied = !cx.through_open && self.arbiter.denies(file.key, access);
-        if denied { Err(Error::Locked) } else { Ok(()) }
+    fn begin_read(&self, cx: &Cx, file: &Node) -> Result<()> {
+        if cx.through_open {
+            return Ok(());
+        }
+        self.arbiter
+            .pass(file.key, Rights::READ, || self.inner.open(cx, file, Rights::READ).map(drop))
     }
 
     fn may(&self, cx: &Cx, node: &Node, wanted: Rights) -> Result<()> {
@@ -118,12 +138,11 @@ impl Fs for Arbitrated {
         set: &SetAttrs,
         if_ctime: Option<Time>,
     ) -> Result<Delta> {
-        if set.size.is_some() {
-            self.require_undenied(cx, node, Rights::WRITE)?;
-        }
+        let access = if set.size.is_some() { Rights::WRITE } else { Rights::empty() };
         let sets_any = *set != SetAttrs::default();
-        let _change =
-            sets_any.then(|| self.begin(node, || self.may_set(cx, node, set))).transpose()?;
+        let _change = sets_any
+            .then(|| self.begin_with(cx, node, access, || self.may_set(cx, node, set)))
+            .transpose()?;
         self.inner.set_attrs(cx, node, set, if_ctime)
     }
 
@@ -147,7 +166,7 @@ impl Fs for Arbitrated {
     }
 
     fn link(&self, cx: &Cx, node: &Node, at: At) -> Result<(Attrs, Delta)> {
-        let _change = self.begin(node, || self.may_name(cx, at))?;
+        let _change = self.begin(cx, node, || self.may_name(cx, at))?;
         self.inner.link(cx, node, at)
     }
 
@@ -164,14 +183,14 @@ impl Fs for Arbitrated {
             replaced.map_or_else(|| self.may_name(cx, to), |old| self.may_unname(cx, old, to))
         };
         // Both are recalled before either delays the call.
-        let moving = self.begin(node, permitted);
-        let replacing = replaced.map(|old| self.begin(old, permitted)).transpose();
+        let moving = self.begin(cx, node, permitted);
+        let replacing = replaced.map(|old| self.begin(cx, old, permitted)).transpose();
         let _changes = (moving?, replacing?);
         self.inner.rename(cx, node, from, to, replaced)
     }
 
     fn remove(&self, cx: &Cx, node: &Node, at: At) -> Result<Delta> {
-        let _change = self.begin(node, || self.may_unname(cx, node, at))?;
+        let _change = self.begin(cx, node, || self.may_unname(cx, node, at))?;
         self.inner.remove(cx, node, at)
     }
 
@@ -183,7 +202,7 @@ impl Fs for Arbitrated {
         count: usize,
         out: &mut dyn ReadSink,
     ) -> Result<bool> {
-        self.require_undenied(cx, file, Rights::READ)?;
+        self.begin_read(cx, file)?;
         self.inner.read(cx, file, offset, count, out)
     }
 
@@ -212,7 +231,7 @@ impl Fs for Arbitrated {
     }
 
     fn set_acl(&self, cx: &Cx, node: &Node, kind: AclKind, acl: Option<&Acl>) -> Result<Delta> {
-        let _change = self.begin(node, || require_owner(cx, node))?;
+        let _change = self.begin(cx, node, || require_owner(cx, node))?;
         self.inner.set_acl(cx, node, kind, acl)
     }
 
@@ -225,12 +244,12 @@ impl Fs for Arbitrated {
     }
 
     fn set_xattr(&self, cx: &Cx, node: &Node, name: &[u8], edit: XattrEdit) -> Result<Delta> {
-        let _change = self.begin(node, || self.may_write(cx, node))?;
+        let _change = self.begin(cx, node, || self.may_write(cx, node))?;
         self.inner.set_xattr(cx, node, name, edit)
     }
 
     fn seek(&self, cx: &Cx, at: Spot, content: Content) -> Result<Option<u64>> {
-        self.require_undenied(cx, at.file, Rights::READ)?;
+        self.begin_read(cx, at.file)?;
         self.inner.seek(cx, at, content)
     }
 
@@ -240,7 +259,7 @@ impl Fs for Arbitrated {
     }
 
     fn copy(&self, cx: &Cx, from: Spot, to: Spot, len: u64, how: Copying) -> Result<Written> {
-        self.require_undenied(cx, from.file, Rights::READ)?;
+        self.begin_read(cx, from.file)?;
         let _change = self.begin_write(cx, to.file)?;
         self.inner.copy(cx, from, to, len, how)
     }
@@ -248,5 +267,9 @@ impl Fs for Arbitrated {
     /// This only proves the caller's right. [`Arbiter::open`] weighs it against other claims.
     fn open(&self, cx: &Cx, file: &Node, access: Rights) -> Result<Box<dyn Opened>> {
         self.inner.open(cx, file, access)
+    }
+
+    fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {
+        self.inner.watch(cx, dir, watch)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
-use vfs::{ByteRange, FileKey, LockMode, Opened, Rights};
+use vfs::{ByteRange, FileKey, LockMode, Opened, Rights, Time};
 
 use crate::delegation::RecentRecalls;
 use crate::file::File;
@@ -15,7 +15,7 @@ use crate::holder::Address;
 use crate::quota::Counts;
 use crate::shares::Scope;
 use crate::waiter::Poller;
-use crate::{Conflict, FileTally, Holder, Limit, Open, OpenError, Quota};
+use crate::{Caching, Conflict, FileTally, Holder, Limit, Open, OpenError, Quota};
 
 /// Enough that a change to one file seldom costs another its delegation.
 const BUCKETS: usize = 1024;
@@ -80,6 +80,20 @@ impl Arbiter {
         open.change(access, deny).map(|()| open)
     }
 
+    /// Like [`Self::open`], for the protocol that keeps the file's [`crate::Cache`]. Neither this
+    /// open nor its locks recall that.
+    pub fn open_caching(
+        self: &Arc<Self>,
+        opened: Box<dyn Opened>,
+        holder: Holder,
+        access: Rights,
+        deny: Rights,
+    ) -> Result<Open, OpenError> {
+        let file = self.find_or_add(opened.key());
+        let open = Open::new(file, opened.into(), holder, Scope::Caching, None);
+        open.change(access, deny).map(|()| open)
+    }
+
     /// An open that has reserved nothing yet, and whose denials will bind only other opens. It is
     /// for protocols whose I/O does not say who is behind it, and would be denied to the holder too.
     pub fn open_advisory(
@@ -120,12 +134,44 @@ impl Arbiter {
             .is_some_and(|file| file.claims.lock().shares_over_io.union().deny.intersects(access))
     }
 
+    /// Weighs a use of the file that goes through no open against reservations and leases.
+    /// `access` is empty for a change to attributes or names. `permitted` is asked before any
+    /// lease is recalled.
+    pub fn pass(
+        &self,
+        key: FileKey,
+        access: Rights,
+        permitted: impl Fn() -> vfs::Result<()>,
+    ) -> vfs::Result<()> {
+        let Some(file) = self.find(key) else { return Ok(()) };
+        let claims = file.claims.lock();
+        let is_denied = claims.shares_over_io.union().deny.intersects(access);
+        let (keep, awaited) = match access {
+            _ if is_denied => (!Caching::HANDLES, Caching::HANDLES),
+            Rights::READ => (!Caching::WRITES, Caching::WRITES),
+            _ => (Caching::empty(), Caching::WRITES),
+        };
+        let (must_wait, recall) =
+            (claims.cached.held.contains(awaited), claims.cached.recall(keep));
+        drop(claims);
+        for recall in recall {
+            permitted()?;
+            recall();
+        }
+        match (must_wait, is_denied) {
+            (true, _) => Err(vfs::Error::Delay),
+            (false, true) => Err(vfs::Error::Locked),
+            (false, false) => Ok(()),
+        }
+    }
+
     /// Announces a change to a file's data, attributes or names.
     pub fn begin_change(&self, key: FileKey) -> Change<'_> {
         let changes = &self.bucket(key).changes;
         changes.fetch_add(1, SeqCst);
-        let delegated = self.find(key).filter(|file| !file.claims.lock().delegates.is_empty());
-        Change { changes, delegated }
+        let file = self.find(key);
+        let is_delegated = file.as_ref().is_some_and(|it| !it.claims.lock().delegates.is_empty());
+        Change { changes, file, is_delegated }
     }
 
     /// May also say so because of a change to another file.
@@ -141,7 +187,7 @@ impl Arbiter {
         bucket.files.lock().get(&key)?.upgrade()
     }
 
-    fn find_or_add(self: &Arc<Self>, key: FileKey) -> Arc<File> {
+    pub(crate) fn find_or_add(self: &Arc<Self>, key: FileKey) -> Arc<File> {
         let bucket = self.bucket(key);
         let mut files = bucket.files.lock();
         files.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -168,22 +214,23 @@ impl Arbiter {
     }
 }
 
-/// While this lives, the file gets no new delegation.
+/// While this lives, the file gets no new delegation or lease.
 #[must_use]
 pub struct Change<'a> {
     changes: &'a AtomicUsize,
-    delegated: Option<Arc<File>>,
+    file: Option<Arc<File>>,
+    is_delegated: bool,
 }
 
 impl Change<'_> {
     /// If so, the change must not be made yet.
     pub fn meets_delegation(&self) -> bool {
-        self.delegated.is_some()
+        self.is_delegated
     }
 
     /// Asks for the delegations back, so that a later attempt can succeed.
     pub fn recall(&self) {
-        if let Some(file) = &self.delegated {
+        if let Some(file) = self.file.as_ref().filter(|_| self.is_delegated) {
             file.recall(file.claims.lock());
         }
     }
@@ -191,6 +238,9 @@ impl Change<'_> {
 
 impl Drop for Change<'_> {
     fn drop(&mut self) {
+        if let Some(file) = &self.file {
+            file.claims.lock().cached.last_change = Some(Time::now());
+        }
         self.changes.fetch_sub(1, SeqCst);
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Once};
 use parking_lot::{Mutex, MutexGuard};
 use vfs::{FileKey, LockMirror, Opened};
 
+use crate::caching::Cached;
 use crate::delegation::Delegates;
 use crate::holder::Address;
 use crate::quota::Counts;
@@ -34,6 +35,7 @@ pub(crate) struct Claims {
     pub mirror: Option<Box<dyn LockMirror>>,
     pub waiters: Waiters,
     pub delegates: Delegates,
+    pub cached: Cached,
     /// How many locks and waiters each address has here.
     lockers: Counts<Address>,
 }

@@ -6,6 +6,7 @@
 //! any thread, even one that is inside a call to the arbiter, so they should only queue work.
 
 mod arbiter;
+mod caching;
 mod delegation;
 mod file;
 mod holder;
@@ -18,6 +19,7 @@ mod tally;
 mod waiter;
 
 pub use arbiter::{Arbiter, Change};
+pub use caching::{Cache, Caching};
 pub use delegation::Delegation;
 pub use holder::Holder;
 pub use open::{LockError, Open, OpenError};

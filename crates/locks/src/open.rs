@@ -10,13 +10,13 @@ use crate::file::{Claims, File};
 use crate::holder::serial;
 use crate::ranges::{Edit, Lock, WHOLE_FILE, overlap};
 use crate::shares::{Scope, Share};
-use crate::{Conflict, FileTally, Holder};
+use crate::{Caching, Conflict, FileTally, Holder};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OpenError {
     #[error("another open's share reservation is in the way")]
     ShareDenied,
-    #[error("delegations are being recalled; try again")]
+    #[error("delegations or leases are being recalled; try again")]
     Recalling,
 }
 
@@ -27,7 +27,7 @@ pub enum LockError {
     /// See [`crate::Limit::LOCKS`] and [`crate::Arbiter::with_room_for`].
     #[error("too many locks")]
     TooMany,
-    #[error("delegations are being recalled; try again")]
+    #[error("delegations or leases are being recalled; try again")]
     Recalling,
     #[error(transparent)]
     Failed(#[from] vfs::Error),
@@ -71,20 +71,36 @@ impl Open {
         self.file.key
     }
 
+    pub(crate) fn is_stranger(&self) -> bool {
+        self.scope != Scope::Caching
+    }
+
     /// Replaces the reservation. Giving rights up never fails.
     pub fn change(&self, access: Rights, deny: Rights) -> Result<(), OpenError> {
         let wanted = Share { access, deny };
         let mut claims = self.file.claims.lock();
         let others = claims.shares.without(*self.share.lock());
+        let cached = if self.is_stranger() { claims.cached.held } else { Caching::empty() };
         if wanted.conflicts_with(others.union()) {
-            return Err(OpenError::ShareDenied);
+            if !cached.contains(Caching::HANDLES) {
+                return Err(OpenError::ShareDenied);
+            }
+            let recall = claims.cached.recall(!Caching::HANDLES);
+            File::leave(claims, recall);
+            return Err(OpenError::Recalling);
         }
         if wanted.conflicts_with(Share::OF_DELEGATE) && claims.delegates.any_but(self.holder) {
             self.file.recall(claims);
             return Err(OpenError::Recalling);
         }
-        self.set_share(&mut claims, wanted);
-        Ok(())
+        let keep = Caching::beside(access);
+        let recall = if keep.contains(cached) { Vec::new() } else { claims.cached.recall(keep) };
+        let must_wait = (cached - keep).contains(Caching::WRITES);
+        if !must_wait {
+            self.set_share(&mut claims, wanted);
+        }
+        File::leave(claims, recall);
+        if must_wait { Err(OpenError::Recalling) } else { Ok(()) }
     }
 
     /// Whether its reservation is exactly this.
@@ -103,13 +119,22 @@ impl Open {
         if outcome.is_err() {
             claims.waiters.refused(lock.owner);
         }
+        let ends_caching =
+            self.is_stranger() && matches!(outcome, Ok(()) | Err(LockError::Recalling));
+        let recall = if ends_caching { claims.cached.recall(Caching::empty()) } else { Vec::new() };
         match outcome {
             Err(LockError::Recalling) => self.file.recall(claims),
             // It may have replaced an exclusive lock.
             Ok(()) if mode == LockMode::Shared => File::wake_waiters(claims, range),
             _ => File::leave(claims, Vec::new()),
         }
+        recall.into_iter().for_each(|recall| recall());
         outcome
+    }
+
+    /// Whether a client other than `owner` has a lock that would keep it from taking this one.
+    pub fn is_barred(&self, owner: u64, range: ByteRange, mode: LockMode) -> bool {
+        self.file.claims.lock().ranges.conflict(Some((self.holder, owner)), range, mode).is_some()
     }
 
     /// Fails with `TooMany` only if it would split a lock in two.
@@ -170,17 +195,20 @@ impl Open {
         let old = std::mem::replace(&mut *self.share.lock(), new);
         claims.shares = claims.shares.without(old).with(new);
         self.tally.iter().for_each(|tally| tally.note_share(old, new));
-        if self.scope == Scope::OpensAndIo {
+        if self.is_stranger() {
+            claims.cached.strangers_shares = claims.cached.strangers_shares.without(old).with(new);
+        }
+        if self.scope != Scope::Opens {
             claims.shares_over_io = claims.shares_over_io.without(old).with(new);
         }
     }
 
     fn try_lock(&self, claims: &mut MutexGuard<Claims>, lock: Lock) -> Result<(), LockError> {
         // Twice, because the claims can change while a mirror is made.
-        require_way_clear(claims, lock)?;
+        self.require_way_clear(claims, lock)?;
         if claims.mirror.is_none() {
             File::need_mirror(claims, &*self.opened)?;
-            require_way_clear(claims, lock)?;
+            self.require_way_clear(claims, lock)?;
         }
         let edit = claims.ranges.plan_lock(lock);
         let reserved = self.reserve(claims, &edit)?;
@@ -196,6 +224,17 @@ impl Open {
         };
         self.refund(claims, reserved);
         Err(refusal)
+    }
+
+    fn require_way_clear(&self, claims: &Claims, lock: Lock) -> Result<(), LockError> {
+        if let Some(conflict) = claims.ranges.conflict(Some(lock.owner), lock.range, lock.mode) {
+            return Err(LockError::Conflict(conflict));
+        }
+        let may_be_kept_back = self.is_stranger() && claims.cached.holds_writes();
+        if may_be_kept_back || claims.delegates.stand_against(lock.mode) {
+            return Err(LockError::Recalling);
+        }
+        Ok(())
     }
 
     /// Charges the holder for the locks that `edit` would add, and returns their number.
@@ -218,6 +257,10 @@ impl Open {
 
     fn apply(&self, claims: &mut Claims, edit: &Edit) {
         claims.ranges.apply(edit);
+        if self.is_stranger() {
+            claims.cached.strangers_locks += edit.added.len();
+            claims.cached.strangers_locks -= edit.removed.len();
+        }
         let fewer = edit.removed.len().saturating_sub(edit.added.len());
         self.refund(claims, fewer);
         self.tally.iter().for_each(|tally| tally.note_edit(edit));
@@ -244,11 +287,4 @@ impl Drop for Open {
 
 fn require_ordered(range: ByteRange) -> vfs::Result<()> {
     if range.first <= range.last { Ok(()) } else { Err(vfs::Error::Invalid) }
-}
-
-fn require_way_clear(claims: &Claims, lock: Lock) -> Result<(), LockError> {
-    if let Some(conflict) = claims.ranges.conflict(Some(lock.owner), lock.range, lock.mode) {
-        return Err(LockError::Conflict(conflict));
-    }
-    if claims.delegates.stand_against(lock.mode) { Err(LockError::Recalling) } else { Ok(()) }
 }

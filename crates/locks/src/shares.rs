@@ -9,6 +9,8 @@ const SHARED_RIGHTS: [Rights; 2] = [Rights::READ, Rights::WRITE];
 pub(crate) enum Scope {
     Opens,
     OpensAndIo,
+    /// The same, for an open that is no stranger to the file's [`crate::Cache`].
+    Caching,
 }
 
 #[derive(Clone, Copy)]

@@ -34,6 +34,7 @@ struct Wish {
     mode: LockMode,
     wake: Callback,
     woken: bool,
+    is_strangers: bool,
 }
 
 impl Open {
@@ -52,8 +53,8 @@ impl Open {
             return None;
         }
         let waiter = Waiter { file: Arc::clone(&self.file), holder: self.holder, serial: serial() };
-        let wish =
-            Wish { owner: (self.holder, owner), range, mode, wake: wake.into(), woken: false };
+        let (owner, is_strangers) = ((self.holder, owner), self.is_stranger());
+        let wish = Wish { owner, range, mode, wake: wake.into(), woken: false, is_strangers };
         let mut claims = self.file.claims.lock();
         File::need_mirror(&mut claims, &*self.opened).ok()?;
         if !self.file.count_in(&mut claims, self.holder, 1) {
@@ -95,12 +96,13 @@ impl Waiters {
 impl File {
     /// Wakes those whose way is clear now that something has changed in `range`.
     pub(crate) fn wake_waiters(mut claims: MutexGuard<Claims>, range: ByteRange) {
-        let Claims { waiters, ranges, mirror, delegates, .. } = &mut *claims;
+        let Claims { waiters, ranges, mirror, delegates, cached, .. } = &mut *claims;
         let mut due = Vec::new();
         for wish in waiters.0.values_mut().filter(|wish| !wish.woken) {
             // If the mirror fails, the retry will say why.
             wish.woken = overlap(wish.range, range).is_some()
                 && !delegates.stand_against(wish.mode)
+                && !(wish.is_strangers && cached.holds_writes())
                 && ranges.conflict(Some(wish.owner), wish.range, wish.mode).is_none()
                 && mirror.as_ref().is_none_or(|mirror| {
                     !matches!(mirror.test(wish.range, wish.mode), Ok(Some(_)))
