@@ -87,6 +87,10 @@ impl Options {
         self.grants && flavour.security == Security::Sys
     }
 
+    pub fn offers_kerberos(&self) -> bool {
+        self.flavours.iter().any(|flavour| flavour.security.is_kerberos())
+    }
+
     /// Whether it offers Kerberos, or asks for TLS or grants.
     pub fn is_guarded(&self) -> bool {
         self.most_proof() != Proof::default()

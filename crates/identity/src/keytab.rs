@@ -9,7 +9,7 @@ const MAX_BYTES: u64 = 16 << 20;
 /// The format that MIT Kerberos, Heimdal and Active Directory's tools write.
 const VERSION: [u8; 2] = [5, 2];
 
-/// The realms of the `nfs/` keys, each once.
+/// The realms of the `nfs/` and `cifs/` keys, each once.
 pub fn realms_in_keytab(path: &Path) -> io::Result<Vec<String>> {
     let unreadable = || io::Error::new(io::ErrorKind::InvalidData, "it is not a keytab");
     // Opening a pipe would wait for ever.
@@ -29,7 +29,7 @@ fn realms(keytab: &[u8]) -> Option<Vec<String>> {
         if length > 0 {
             let components = u16::from_be_bytes(take(&mut entry)?);
             let realm = counted(&mut entry)?;
-            if components == 2 && counted(&mut entry)? == b"nfs" {
+            if components == 2 && matches!(counted(&mut entry)?, b"nfs" | b"cifs") {
                 realms.extend(str::from_utf8(realm).map(String::from));
             }
         }
@@ -55,7 +55,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_nfs_keys_count_and_damage_is_an_error() {
+    fn only_file_service_keys_count_and_damage_is_an_error() {
         isolated(|| {
             let kdc = Kdc::start();
             let keytab = kdc.add_service("host/server");

@@ -1,15 +1,28 @@
 //! The SMB front end: dialects 2.0.2 to 3.1.1.
 
+mod allowance;
 pub mod auth;
 mod call;
+mod compound;
+mod credits;
+mod crypto;
 mod dispatch;
+mod handshake;
+mod files;
 mod later;
 mod link;
 mod metadata;
+mod opens;
+mod pipes;
+mod security;
 mod server;
+mod service;
 mod session;
 mod spelling;
 mod status;
+mod strangers;
 mod tree;
 mod waiting;
 mod wire;
+
+pub use service::{SessionReport, Settings, Smb};

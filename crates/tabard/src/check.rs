@@ -66,6 +66,15 @@ fn entry(Entry { client, options, location }: &Entry) -> Value {
             "uuid": options.fsid.uuid.map(|uuid| format!("{uuid:032x}")),
             "secure_locks": options.secure_locks,
             "acl": options.acl,
+            "casefold": options.flavours[0].casefold,
+            "follow_symlinks": options.flavours[0].follow_symlinks,
+            "smb": options.smb.as_ref().map(|smb| json!({
+                "name": &*smb.name,
+                "guest": smb.guest,
+                "encrypt": smb.encrypt,
+                "casefold": smb.flavours[0].casefold,
+                "follow_symlinks": smb.flavours[0].follow_symlinks,
+            })),
         },
     })
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use exports::Rate;
 
+use crate::accounts::UserArgs;
 use crate::bench::Bench;
 use crate::grant::GrantArgs;
 use crate::settings::Lease;
@@ -53,6 +54,8 @@ pub(crate) enum Command {
     Bench(Bench),
     /// Admit one user from some machines for the life of a batch job
     Grant(GrantArgs),
+    /// Manage who may log in over SMB with a password
+    User(UserArgs),
 }
 
 #[derive(Args)]
@@ -68,7 +71,7 @@ pub(crate) struct Check {
     #[command(flatten)]
     pub files: ExportsFiles,
 
-    /// Keytab with the server's nfs/ key [default: the system's, if an export asks for Kerberos]
+    /// Keytab with the server's nfs/ and cifs/ keys [default: the system's, if an export asks for Kerberos]
     #[arg(long, value_name = "FILE")]
     pub keytab: Option<PathBuf>,
 
@@ -126,7 +129,7 @@ pub(crate) struct Serve {
     #[arg(long)]
     pub no_rpcbind: bool,
 
-    /// Keytab with the server's nfs/ key [default: the system's, if an export asks for Kerberos]
+    /// Keytab with the server's nfs/ and cifs/ keys [default: the system's, if an export asks for Kerberos]
     #[arg(long, value_name = "FILE")]
     pub keytab: Option<PathBuf>,
 

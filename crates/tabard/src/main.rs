@@ -1,5 +1,6 @@
 //! The `tabard` command.
 
+mod accounts;
 mod bench;
 mod check;
 mod cli;
@@ -8,6 +9,7 @@ mod explain;
 mod failure;
 mod grant;
 mod kerberos;
+mod naming;
 mod output;
 mod plan;
 mod serve;
@@ -54,6 +56,7 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         Command::Explain(args) => output.report(&explain::explain(args, &settings)?),
         Command::Bench(args) => bench::bench(args, output),
         Command::Grant(args) => grant::grant(args, &settings, output),
+        Command::User(args) => accounts::user(args, &settings, output),
         Command::Status => output.report(&control::ask(&settings.state()?, Order::Status)?),
         Command::Reload => {
             let reply = control::ask(&settings.state()?, Order::Reload)?;

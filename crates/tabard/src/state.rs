@@ -8,6 +8,7 @@
 //! | `clients/` | Who may reclaim opens and locks after a restart. |
 //! | `grants/` | Job grants, and the socket for `grant`. |
 //! | `kerberos.replays` | The logins of the last minutes, in the Kerberos library's format. |
+//! | `smb/users` | SMB users and their passwords' hashes. |
 //! | `control` | The socket for `status` and `reload`. |
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};

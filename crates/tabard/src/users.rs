@@ -25,10 +25,12 @@ pub(crate) fn warnings(settings: &Settings, exports: &[Export]) -> Result<Vec<St
     Ok(faults.iter().map(|fault| format!("warning: {fault}")).collect())
 }
 
-/// Loads Kerberos only if an export asks for it.
+/// Loads Kerberos only if an export asks for it. An SMB share takes tickets if a keytab is named.
 fn own_realms(settings: &Settings, exports: &[Export]) -> Option<Vec<String>> {
     let entries = exports.iter().flat_map(|export| &export.entries);
-    entries.flat_map(|entry| &entry.options.flavours).find(|it| it.security.is_kerberos())?;
+    entries.map(|entry| &entry.options).find(|options| {
+        options.offers_kerberos() || (options.smb.is_some() && settings.keytab.is_some())
+    })?;
     let keytab = settings.keytab.clone().or_else(|| sys::gss::system_keytab().ok())?;
     let realms = realms_in_keytab(&keytab);
     if let Some(error) = realms.as_ref().err().filter(|error| error.kind() != NotFound) {

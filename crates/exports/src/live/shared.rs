@@ -8,7 +8,7 @@ use net::Transport;
 use vfs::{Error, Fs, Node};
 
 use super::table::{Share, Table};
-use super::{Obstacle, Refusal};
+use super::{Admitted, Obstacle, Refusal};
 use crate::{Entry, Flavour, Method, Options, Security, Smb};
 
 /// An SMB session, as far as exports care.
@@ -218,6 +218,13 @@ impl Shared {
                 Obstacle::Refused(Refusal::NameLookupFailed) => Error::Delay,
                 Obstacle::Refused(_) => Error::Denied,
             })
+    }
+
+    /// For what describes an admission, whatever the protocol.
+    pub fn as_admitted(&self) -> Admitted<'_> {
+        let (share, entry, flavour) = (self.share(), self.entry(), self.flavour());
+        let (table, fs) = (&*self.table, &**self.fs());
+        Admitted { table, share, entry, flavour, fs, shortfall: None, lacks_grant: false }
     }
 
     fn share(&self) -> &Share {

@@ -180,13 +180,13 @@ impl View for Request<'_> {
 
     /// Those that admit the user, and whose root it may read or search.
     fn share_names(&self) -> Vec<String> {
-        let login = self.session.login();
+        let login = &self.session.login;
         let cx = Cx { will_block: self.will_block, ..Cx::new(login.caller()) };
         let is_reachable = |share: &Shared| {
             let rights = share.fs().root(&cx).and_then(|root| share.fs().access(&cx, &root));
             rights.is_ok_and(|rights| rights.intersects(Rights::READ | Rights::EXECUTE))
         };
-        let shares = self.table.shares_for(self.visitor, self.will_block);
+        let shares = self.table.shares_for(self.session.visitor(), self.will_block);
         shares.into_iter().filter(is_reachable).map(|share| share.name().into()).collect()
     }
 }

@@ -42,7 +42,7 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
     let host = host.context("cannot read local files")?;
     let mut stacks = Stacks::new(host, Arbiter::new(), authorities);
     // No handle is made, so any key will do.
-    let table = stacks.table(loaded.exports, &HandleKey([0; _]));
+    let table = Arc::new(stacks.table(loaded.exports, &HandleKey([0; _])));
 
     let (client, proofs) = (args.client.to_canonical(), &args.proofs);
     let login = proofs.principal.iter().map(|name| table.directory().user_of(name, &|| ())).next();
@@ -77,8 +77,17 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
 
     let visitor = Visitor { security: proofs.security(export.options()), ..visitor };
     let export = table.covering(&path, &visitor).map_err(refused)?.unwrap_or(export);
+    let share = proofs.smb.then(|| proofs.share(&table, export.options(), (client, caller.uid)));
+    let (export, visitor) = match &share {
+        Some(Ok(share)) => {
+            (share.as_admitted(), Visitor { security: share.flavour().security, ..visitor })
+        }
+        _ => (export, visitor),
+    };
     let (matched, options) = (Some(Matched::new(&export, &visitor)), export.options());
-    let barrier = if !options.transports.allow(visitor.transport) {
+    let barrier = if let Some(Err(reason)) = &share {
+        Some(reason.clone())
+    } else if !proofs.smb && !options.transports.allow(visitor.transport) {
         Some(format!("the entry has `xprtsec={}` (see --tls and --cert)", options.transports))
     } else if !export.takes_visitor() {
         Some(format!("the entry does not offer sec={}", visitor.security))
@@ -116,9 +125,13 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
         user => {
             let user = user.context("cannot look up the caller's groups")?;
             let driver = stacks.volume(export.path(), export.options());
-            let walk = Walk { export, driver: &*driver, cx: Cx::new(caller), user: &user };
+            let cx = Cx::new(caller);
+            let walk = Walk { export, driver: &*driver, cx, user: &user, is_nfs: !proofs.smb };
             let mut verdict = walk.to(&path).context(format_args!("cannot examine {path:?}"))?;
-            if let Some(outer) = way_around(&table, &export, &visitor) {
+            if matches!(&share, Some(Ok(share)) if share.must_seal()) {
+                verdict.add("the connection must be encrypted");
+            }
+            if let Some(outer) = way_around(&table, &export, &visitor).filter(|_| !proofs.smb) {
                 let outer = spelling(outer.path());
                 verdict
                     .add(format_args!("but through {outer}, that export's entry applies instead"));
@@ -151,6 +164,7 @@ struct Walk<'a> {
     driver: &'a dyn Fs,
     cx: Cx<'a>,
     user: &'a ServerUser,
+    is_nfs: bool,
 }
 
 impl Walk<'_> {
@@ -184,7 +198,7 @@ impl Walk<'_> {
         }
         let mut rights = self.rights(&node)?;
         // NFS cannot tell whether a file was opened before its mode changed, or is being run.
-        if node.attrs.kind == Kind::File {
+        if self.is_nfs && node.attrs.kind == Kind::File {
             let plain = rights;
             if node.stored().uid == self.user.uid {
                 rights |= Rights::READ;

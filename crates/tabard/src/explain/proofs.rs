@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
-use exports::{Options, Security};
+use exports::{Method, Options, Security, Shared, SmbVisitor, Table};
 use net::{Certified, Transport};
 
 use crate::grant;
@@ -33,6 +34,10 @@ pub(crate) struct Proofs {
     /// The client uses TLS, with a certificate for NAME (repeatable)
     #[arg(long, value_name = "NAME")]
     cert: Vec<String>,
+
+    /// The caller has logged in over SMB, as the principal or as a user with these server ids
+    #[arg(long, conflicts_with_all = ["sec", "tls", "cert"])]
+    pub smb: bool,
 
     /// Suppose that a grant names the client and the uid [default: ask the server's grants]
     #[arg(long)]
@@ -65,6 +70,20 @@ impl Proofs {
         }
         let mut offered = options.flavours.iter().map(|flavour| flavour.security);
         self.sec.or(offered.find(|security| security.is_kerberos())).unwrap_or(Security::Krb5)
+    }
+
+    /// The entry's share, or why SMB does not get there.
+    pub(super) fn share(
+        &self,
+        table: &Arc<Table>,
+        options: &Options,
+        (address, uid): (IpAddr, u32),
+    ) -> Result<Shared, String> {
+        let smb = options.smb.as_ref().ok_or("the entry has no `smb=`")?;
+        let method = if self.principal.is_some() { Method::Kerberos } else { Method::Password };
+        let share =
+            table.share(&smb.name, SmbVisitor { address, method, uid, can_seal: true }, &|| ());
+        share.map_err(|_| "the entry's `sec=` does not take that kind of login".into())
     }
 
     /// Why no grant admits `uid`, if none does.
