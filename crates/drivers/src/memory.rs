@@ -5,6 +5,7 @@
 mod contents;
 mod entries;
 mod extras;
+mod feeds;
 mod inode;
 mod names;
 mod opened;
@@ -21,10 +22,11 @@ use vfs::extent::{MAX_COPY, allocation_end, copy_len};
 use vfs::permission::require_file;
 use vfs::{
     Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, FileKey, Fs,
-    ListSink, Listed, Name, New, Node, NodeId, Opened, Position, ReadSink, Result, Rights,
-    SetAttrs, Space, Spot, Stability, Time, Verifier, Volume, Written, XattrEdit,
+    Heard, ListSink, Listed, Name, New, Node, NodeId, Opened, Position, ReadSink, Result, Rights,
+    SetAttrs, Space, Spot, Stability, Time, Verifier, Volume, Watch, Written, XattrEdit,
 };
 
+use self::feeds::Feed;
 use self::names::Place;
 use self::opened::Open;
 use self::tree::{Number, ROOT, Tree};
@@ -299,5 +301,20 @@ impl Fs for Memory {
         }
         inode.opens += 1;
         Ok(Box::new(Open { tree: Arc::clone(&self.tree), number, key: file.key }))
+    }
+
+    fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {
+        let (number, mut tree) = (self.number(dir)?, self.tree.write());
+        let inode = tree.get(number)?;
+        inode.entries()?;
+        inode.require(&cx.caller, Rights::READ)?;
+        watch.start(|inbox| {
+            let feed =
+                Feed { tree: Arc::downgrade(&self.tree), dir: number, inbox: Arc::clone(inbox) };
+            tree.feeds.add(&feed);
+            Ok(Box::new(feed))
+        })?;
+        drop(tree);
+        Ok(watch.collect())
     }
 }

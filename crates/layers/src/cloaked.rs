@@ -4,15 +4,17 @@
 //! name a hidden file does not exist. By id it is `Denied`, never `Stale`: a client shared between
 //! users would take that to mean that the owner's open file is gone.
 
+mod shown;
+
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use rules::Cloak;
 use vfs::{
-    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, ListSink, New,
-    Node, NodeId, Opened, Position, ReadSink, Result, Rights, SetAttrs, Space, Spot, Stability,
-    Time, Verifier, Volume, Written, XattrEdit,
+    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Heard,
+    ListSink, New, Node, NodeId, Opened, Position, ReadSink, Result, Rights, SetAttrs, Space, Spot,
+    Stability, Time, Verifier, Volume, Watch, Written, XattrEdit,
 };
 
 /// Belongs below [`crate::RangeMap`], where callers and listings have the server's ids.
@@ -236,5 +238,11 @@ impl Fs for Cloaked {
     fn open(&self, cx: &Cx, file: &Node, access: Rights) -> Result<Box<dyn Opened>> {
         self.admit(cx, [file])?;
         self.inner.open(cx, file, access)
+    }
+
+    fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {
+        self.admit(cx, [dir])?;
+        let heard = self.inner.watch(cx, dir, watch)?;
+        Ok(shown::View { cloaked: self, cx, dir }.filter(heard, watch))
     }
 }

@@ -1,16 +1,20 @@
-//! Policy stacked on a file system: range mapping, cloaking, read-only, rates.
+//! Policy stacked on a file system: range mapping, cloaking, case folding, links, read-only, rates.
 //!
 //! Each layer spells out every method of [`vfs::Fs`], so that nothing passes one by default.
 
 mod arbitrated;
+mod casefold;
 mod cloaked;
+mod follow_symlinks;
 mod meter;
 mod paced;
 mod range_map;
 mod read_only;
 
 pub use arbitrated::Arbitrated;
+pub use casefold::{CaseFolded, Spellings};
 pub use cloaked::Cloaked;
+pub use follow_symlinks::{Bounds, FollowSymlinks};
 pub use meter::Meter;
 pub use paced::{Meters, Paced};
 pub use range_map::RangeMap;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use vfs::{
-    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Fs, ListSink, New, Node,
-    NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot, Stability, Time, Verifier,
-    Volume, Written, XattrEdit,
+    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Fs, Heard, ListSink, New,
+    Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot, Stability, Time,
+    Verifier, Volume, Watch, Written, XattrEdit,
 };
 
 use crate::Meter;
@@ -204,5 +204,9 @@ impl Fs for Paced {
 
     fn open(&self, cx: &Cx, file: &Node, access: Rights) -> Result<Box<dyn Opened>> {
         self.inner.open(cx, file, access)
+    }
+
+    fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {
+        self.inner.watch(cx, dir, watch)
     }
 }

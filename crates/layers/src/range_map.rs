@@ -13,9 +13,9 @@ use rules::IdKind::{Group, User};
 use rules::{IdKind, IdMap, Mapped};
 use vfs::mode::{SET_GID, SET_UID};
 use vfs::{
-    Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs,
+    Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Heard,
     ListSink, Listed, New, Node, NodeId, Opened, Ownership, ReadSink, Result, Rights, SetAttrs,
-    Space, Spot, Stability, Time, Verifier, Volume, Written, XattrEdit,
+    Space, Spot, Stability, Time, Verifier, Volume, Watch, Written, XattrEdit,
 };
 
 pub struct RangeMap {
@@ -301,5 +301,9 @@ impl Fs for RangeMap {
 
     fn open(&self, cx: &Cx, file: &Node, access: Rights) -> Result<Box<dyn Opened>> {
         self.enter(cx, |cx| self.inner.open(cx, file, access))
+    }
+
+    fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {
+        self.enter(cx, |cx| self.inner.watch(cx, dir, watch))
     }
 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use vfs::{
-    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Kind,
+    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Heard, Kind,
     ListSink, New, Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot,
-    Stability, Time, Verifier, Volume, Written, XattrEdit,
+    Stability, Time, Verifier, Volume, Watch, Written, XattrEdit,
 };
 
 pub struct ReadOnly {
@@ -145,5 +145,9 @@ impl Fs for ReadOnly {
             return Err(Error::ReadOnly);
         }
         self.inner.open(cx, file, access)
+    }
+
+    fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {
+        self.inner.watch(cx, dir, watch)
     }
 }

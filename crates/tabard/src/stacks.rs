@@ -13,6 +13,8 @@ use locks::Arbiter;
 use net::Transport;
 use vfs::Fs;
 
+use crate::naming::Naming;
+
 const MEMORY_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -27,6 +29,7 @@ pub(crate) struct Stacks {
     arbiter: Arc<Arbiter>,
     authorities: Authorities,
     volumes: HashMap<VolumeKey, Arc<dyn Fs>>,
+    naming: Naming,
     /// For all exports together.
     pub rates: Rates,
     /// By export, or with no path for the server. Entries that state the same rates share them.
@@ -35,14 +38,15 @@ pub(crate) struct Stacks {
 
 impl Stacks {
     pub(crate) fn new(host: Arc<Host>, arbiter: Arc<Arbiter>, authorities: Authorities) -> Self {
-        let (volumes, rates, meters) = Default::default();
-        Self { host, arbiter, authorities, volumes, rates, meters }
+        let (volumes, naming, rates, meters) = Default::default();
+        Self { host, arbiter, authorities, volumes, naming, rates, meters }
     }
 
     /// Drivers of the previous table that this one does not use are let go.
     pub(crate) fn table(&mut self, exports: Vec<Export>, key: &HandleKey) -> Table {
         let mut previous = std::mem::take(&mut self.volumes);
         self.meters.clear();
+        self.naming.load(&exports);
         self.host.fix_in_place(&paths_of(&exports));
         Table::new(exports, key, self.authorities.clone(), |path, options, flavour| {
             self.volumes.extend(previous.remove_entry(&volume_key(path, options)));
@@ -52,13 +56,15 @@ impl Stacks {
 
     pub(crate) fn stack(&mut self, path: &Path, options: &Options, flavour: &Flavour) -> RangeMap {
         let driver = self.volume(path, options);
-        let mut fs: Arc<dyn Fs> = Arc::new(Arbitrated::new(driver, Arc::clone(&self.arbiter)));
+        let mut fs: Arc<dyn Fs> =
+            Arc::new(Arbitrated::new(driver.clone(), Arc::clone(&self.arbiter)));
         if flavour.read_only {
             fs = Arc::new(ReadOnly::new(fs));
         }
         if let Some(cloak) = &options.cloak {
             fs = Arc::new(Cloaked::new(fs, Arc::clone(cloak)));
         }
+        fs = self.naming.stack(fs, driver, (path, options, flavour));
         fs = self.paced(fs, Some(path), options.rates);
         fs = self.paced(fs, None, self.rates);
         let needs_grant = options.needs_grant(flavour);

@@ -18,6 +18,7 @@ mod opening;
 mod permissions;
 mod races;
 mod renaming;
+mod watching;
 mod xattrs;
 
 pub use actor::Actor;
@@ -159,6 +160,12 @@ macro_rules! conformance_tests {
                 a_directory_cannot_move_into_itself
                 a_rename_between_names_of_one_file_does_nothing
                 moving_a_directory_takes_write_permission_on_it
+            }
+            watching {
+                every_change_to_an_entry_is_heard
+                a_file_made_with_its_times_is_heard_by_its_name
+                the_bell_rings_and_too_many_events_are_lost
+                each_call_takes_the_right_to_list
             }
             xattrs {
                 each_edit_does_what_it_says

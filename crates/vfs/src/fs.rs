@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use crate::{
-    Acl, AclKind, Attrs, Content, Copying, Cx, Delta, Device, Kind, Name, Node, NodeId, Opened,
-    ReadSink, Result, Rights, SetAttrs, Space, Spot, Time, XattrEdit,
+    Acl, AclKind, Attrs, Content, Copying, Cx, Delta, Device, Heard, Kind, Name, Node, NodeId,
+    Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot, Time, Watch, XattrEdit,
 };
 
 /// A tree of files. Drivers and layers alike implement it, and any thread may call any method.
@@ -141,6 +141,10 @@ pub trait Fs: Send + Sync {
 
     /// Checks that the caller may `read`, `write`, both or neither, and keeps the file in reach.
     fn open(&self, cx: &Cx, file: &Node, access: Rights) -> Result<Box<dyn Opened>>;
+
+    /// What has happened to the entries of `dir` since the last call with this `watch`, which the
+    /// first call starts. Takes read permission each time. `Delay` if too many are watched.
+    fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard>;
 }
 
 /// A name in a directory.

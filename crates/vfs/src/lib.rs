@@ -18,6 +18,7 @@ mod opened;
 pub mod permission;
 mod read_sink;
 mod recent;
+pub mod watch;
 pub mod xattr;
 
 pub use acl::{Acl, AclKind};
@@ -32,4 +33,5 @@ pub use opened::{ByteRange, FileKey, Lease, LockMirror, LockMode, Opened};
 pub use permission::Rights;
 pub use read_sink::ReadSink;
 pub use recent::Recent;
+pub use watch::{Heard, Watch};
 pub use xattr::XattrEdit;

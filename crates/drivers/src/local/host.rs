@@ -14,6 +14,7 @@ use vfs::{Delta, Result, Time, Verifier};
 
 use super::cache::Cache;
 use super::descriptor;
+use super::feeds::Feeds;
 use super::fixtures::Fixtures;
 use super::freshness::Clock;
 use super::held::Held;
@@ -41,6 +42,7 @@ pub struct HostSettings {
 pub struct Host {
     pub(super) cache: Cache,
     pub(super) clock: Clock,
+    pub(super) feeds: Feeds,
     pub(super) held: Held,
     pub(super) index: Index,
     pub(super) pages: Pages,
@@ -63,6 +65,7 @@ impl Host {
         let host = Arc::new(Self {
             cache: Cache::new(settings.descriptors / 2),
             clock: Clock::new(),
+            feeds: Feeds::default(),
             held: Held::new(settings.descriptors / 2),
             index: Index::new(settings.index_file.as_deref())?,
             pages: Pages::default(),

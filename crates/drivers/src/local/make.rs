@@ -51,6 +51,7 @@ pub(super) fn make(
 fn make_file(tree: &Tree, entry: Entry, mode: Mode, rest: &SetAttrs) -> Result<Found> {
     let (dir, name) = entry;
     let whole = if *rest == SetAttrs::default() { None } else { make_whole(entry, mode, rest)? };
+    let was_nameless = whole.is_some();
     let fd = match whole {
         Some(fd) => fd,
         None => {
@@ -64,7 +65,9 @@ fn make_file(tree: &Tree, entry: Entry, mode: Mode, rest: &SetAttrs) -> Result<F
     if !made.pinned.is(&Stat::of(&fd)?) {
         return Err(Error::Exists); // A program on the server has replaced it already.
     }
-    made.pinned.open.keep(fd, Use::Write);
+    // Watchers of the directory hear only of writes through a descriptor that has the name.
+    let named = was_nameless.then(|| descriptor::reopen(&made.pinned.fd, OFlags::RDWR).ok());
+    made.pinned.open.keep(named.flatten().unwrap_or(fd), Use::Write);
     Ok(made)
 }
 

@@ -9,7 +9,9 @@ mod acting;
 mod cache;
 mod contents;
 mod descriptor;
+mod events;
 mod extents;
+mod feeds;
 mod fixtures;
 mod freshness;
 mod held;
@@ -40,9 +42,9 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use vfs::permission::{require_dir, require_file};
 use vfs::{
-    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Kind,
+    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Heard, Kind,
     ListSink, New, Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot,
-    Stability, Time, Verifier, Volume, Written, XattrEdit,
+    Stability, Time, Verifier, Volume, Watch, Written, XattrEdit,
 };
 
 pub use host::{Host, HostSettings};
@@ -310,5 +312,13 @@ impl Fs for Local {
         let (tree, pinned) = self.unsealed(file)?;
         acting::to_open(&cx.caller, file, pinned, access)?;
         self.host.held.open(&tree, file.shared_pin()?)
+    }
+
+    fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {
+        require_dir(&dir.attrs)?;
+        if self.holder(dir)?.1.region.sealed {
+            return Ok(Heard::NOTHING);
+        }
+        feeds::watch(&self.host, cx, dir, watch)
     }
 }

@@ -5,7 +5,6 @@
 //! watch fires once, so a busy file costs one event.
 
 use std::fs::File;
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -17,8 +16,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::ioctl_fionread;
 
-use super::descriptor;
 use super::freshness::{Clock, Latest, Moment};
+use super::{descriptor, events};
 
 /// Each keeps an inode in the kernel's memory.
 const MAX_WATCHES: usize = 65_536;
@@ -26,8 +25,6 @@ const MAX_WATCHES: usize = 65_536;
 const SHARE_OF_LIMIT: usize = 4;
 /// Ending a watch queues an event, and the kernel keeps 16,384 of them by default.
 const ENDED_AT_ONCE: usize = 256;
-/// Of an event without a name.
-const EVENT_BYTES: u64 = 16;
 
 /// What a watch is for. It may fire for more than that.
 #[derive(Clone, Copy)]
@@ -159,11 +156,9 @@ impl Watches {
 
 impl Inotify {
     fn new() -> std::io::Result<Self> {
-        let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?;
-        let limit: usize = limit.trim().parse().map_err(std::io::Error::other)?;
         Ok(Self {
             fd: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
-            budget: MAX_WATCHES.min(limit / SHARE_OF_LIMIT),
+            budget: MAX_WATCHES.min(events::watch_limit()? / SHARE_OF_LIMIT),
             table: Mutex::default(),
             is_reading: AtomicBool::new(false),
             caught_up: Latest::default(),
@@ -184,21 +179,11 @@ impl Inotify {
 
     /// `None` if events have been lost.
     fn deliver(&self, table: &mut HashMap<i32, Watch>) -> Option<()> {
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut events = inotify::Reader::new(&self.fd, &mut buffer);
-        let mut is_whole = true;
-        // No more than are there now, so that a stream of changes cannot hold the caller.
-        let mut left = ioctl_fionread(&self.fd).ok()?;
-        while left > 0 || !events.is_buffer_empty() {
-            let event = events.next().ok()?;
-            let name_len = event.file_name().map_or(0, |name| name.count_bytes() as u64 + 1);
-            left = left.saturating_sub(EVENT_BYTES + name_len.next_multiple_of(EVENT_BYTES));
-            is_whole &= !event.events().contains(ReadFlags::QUEUE_OVERFLOW);
+        events::drain(&self.fd, |event| {
             table.get(&event.wd()).inspect(|watch| watch.fire());
             if event.events().contains(ReadFlags::IGNORED) {
                 table.remove(&event.wd());
             }
-        }
-        is_whole.then_some(())
+        })
     }
 }

@@ -45,6 +45,7 @@ impl Tree {
         self.last_number = number;
         self.inodes.insert(number, inode);
         self.attach(number, at, now)?;
+        self.feeds.named(number, at, new == New::Directory);
         Ok((number, self.delta_since(&dir)?))
     }
 
@@ -70,6 +71,7 @@ impl Tree {
         let (now, dir) = (self.tick(), self.get(at.dir)?.attrs);
         self.get_mut(number)?.attrs.links += 1;
         self.attach(number, at, now)?;
+        self.feeds.named(number, at, false);
         Ok((self.get(number)?.attrs, self.delta_since(&dir)?))
     }
 
@@ -94,12 +96,15 @@ impl Tree {
             let now = self.tick();
             if let Some(replaced) = replaced {
                 self.release(replaced, to.dir, now)?;
+                self.feeds.forget(replaced, to);
             }
             self.detach(from, now)?;
-            if self.get(number)?.attrs.is_dir() {
+            let is_dir = self.get(number)?.attrs.is_dir();
+            if is_dir {
                 self.get_mut(from.dir)?.attrs.links -= 1;
             }
             self.attach(number, to, now)?;
+            self.feeds.moved(number, from, to, is_dir);
         }
         Ok((self.delta_since(&old_dir)?, self.delta_since(&new_dir)?))
     }
@@ -111,6 +116,7 @@ impl Tree {
 
         let (now, dir) = (self.tick(), self.get(at.dir)?.attrs);
         self.detach(at, now)?;
+        self.feeds.unnamed(number, at, self.get(number)?.attrs.is_dir());
         self.release(number, at.dir, now)?;
         self.delta_since(&dir)
     }

@@ -4,8 +4,10 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use vfs::extent::MAX_OFFSET;
+use vfs::watch::Change;
 use vfs::{Delta, Error, Name, Result, Time, Volume};
 
+use super::feeds::Feeds;
 use super::inode::Inode;
 
 /// An inode's number. None is used twice.
@@ -30,6 +32,7 @@ pub(super) struct Tree {
     /// In bytes, for the contents of files and symbolic links, ACLs and extended attributes.
     pub(super) space: Budget,
     pub(super) names: Budget,
+    pub(super) feeds: Feeds,
     last_change: Time,
 }
 
@@ -41,6 +44,7 @@ impl Tree {
             last_number: ROOT,
             space: Budget::new(capacity_bytes),
             names: Budget::new((capacity_bytes / BYTES_PER_NAME).clamp(MIN_NAMES, MAX_NAMES)),
+            feeds: Feeds::default(),
             last_change: now,
         }
     }
@@ -71,7 +75,13 @@ impl Tree {
         let inode = self.inodes.get_mut(&number).ok_or(Error::Stale)?;
         let before = inode.attrs.before();
         change(inode, &mut self.space, now)?;
-        Ok(Delta { before, after: inode.attrs })
+        let after = inode.attrs;
+        if after.ctime != before.ctime {
+            let is_data = (after.size, after.mtime) != (before.size, before.mtime);
+            let change = if is_data { Change::Data } else { Change::Attributes };
+            self.feeds.changed(number, &change, after.is_dir());
+        }
+        Ok(Delta { before, after })
     }
 
     /// The time of a change. Clients compare these, so each is later than the last, whatever the

@@ -1,25 +1,44 @@
-//! The layers, over the memory driver.
+//! The layers, mostly over the memory driver.
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
 mod arbitrated;
+mod casefold;
 mod cloaked;
+mod cloaked_watch;
+mod disk;
+mod follow_symlinks;
 mod range_map;
 mod range_map_acl;
 mod read_only;
 
 use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use disk::Disk;
 use drivers::Memory;
-use vfs::conformance::Actor;
+use rules::{Cloak, CloakRule, IdKind, MAX_ID};
+use vfs::conformance::{Actor, CASES, Case};
+use vfs::watch::Interest;
 use vfs::{
     Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Detail, Error, Fs, Name, New, Node,
-    Rights, SetAttrs, Space, Spot, Stability, XattrEdit,
+    Rights, SetAttrs, Space, Spot, Stability, Watch, XattrEdit,
 };
 
 fn memory() -> Arc<dyn Fs> {
     Arc::new(Memory::new(64 << 20))
+}
+
+fn owners_only(inner: &Arc<dyn Fs>) -> Arc<dyn Fs> {
+    let rule = CloakRule { kind: IdKind::User, show_on_hit: true, mask: 0, low: 0, high: MAX_ID };
+    Arc::new(layers::Cloaked::new(inner.clone(), Arc::new(Cloak::new(vec![rule]).unwrap())))
+}
+
+/// For a layer whose very purpose is to fail some cases.
+fn conforms_but_for<F: Fs>(failing: &[&str], new: impl Fn() -> F) {
+    let fails = |case: &&Case| catch_unwind(AssertUnwindSafe(|| (case.run)(&new()))).is_err();
+    assert_eq!(CASES.iter().filter(fails).map(|case| case.name).collect::<Vec<_>>(), failing);
 }
 
 const fn user(uid: u32, gid: u32) -> Caller<'static> {
@@ -52,7 +71,7 @@ struct Scene {
 
 impl Scene {
     /// How many calls `methods_open_to` makes.
-    const CALLS: usize = 27;
+    const CALLS: usize = 28;
 
     fn new(owner: Actor) -> Self {
         let (dir, file) = (owner.dir("dir", 0o777), owner.file("dir/file", 0o666));
@@ -99,6 +118,7 @@ impl Scene {
             ("open", fs.open(cx, file, Rights::empty()).err()),
             ("open to read", fs.open(cx, file, Rights::READ).err()),
             ("open to write", fs.open(cx, file, Rights::WRITE).err()),
+            ("watch", fs.watch(cx, dir, &mut Watch::new(Interest::Names, 1, None)).err()),
         ];
         for (method, error) in outcomes {
             assert!(error.is_none_or(|error| error == refusal), "{method}: {error:?}");

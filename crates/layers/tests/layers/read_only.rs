@@ -16,7 +16,7 @@ fn every_change_is_refused_and_all_else_passes() {
     assert_eq!(
         scene.methods_open_to(root, Error::ReadOnly).join(", "),
         "resolve, resolve a file, lookup, parent, access, read_link, list, read, commit, volume, \
-         acl, xattr, xattr_names, seek, open, open to read"
+         acl, xattr, xattr_names, seek, open, open to read, watch"
     );
     assert_eq!([listed(root, ""), listed(root, "dir")], before);
     assert_eq!(root.cat("dir/file").unwrap(), "secret");

@@ -43,13 +43,15 @@ pub(super) fn fsinfo(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder)
 }
 
 pub(super) fn pathconf(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -> Outcome {
-    let volume = begin(call, args, out)?;
+    let file = call.open(wire::handle(args)?)?;
+    call.put_attrs(out, &file);
+    let volume = file.fs().volume(&file.cx, &file.node)?;
     out.u32(volume.max_links);
     out.u32(volume.max_name_len);
     out.bool(true); // Long names are refused, not cut short.
     out.bool(true); // Only root may give a file away.
-    out.bool(false); // Letter case matters,
-    out.bool(true); // and is kept.
+    out.bool(file.export.flavour.casefold);
+    out.bool(true); // Letter case is kept.
     Ok(())
 }
 

@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 use std::thread::sleep;
 use std::time::Duration;
 
+use crate::watch::{Change, Event};
 use crate::{
-    Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Name,
-    New, Node, NodeId, Opened, Result, Rights, SetAttrs, SetTime, Space, Spot, Stability, Time,
-    Written, XattrEdit, by_name,
+    Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Heard,
+    Name, New, Node, NodeId, Opened, Result, Rights, SetAttrs, SetTime, Space, Spot, Stability,
+    Time, Watch, Written, XattrEdit, by_name,
 };
 
 /// Alice and Bob are both in this group. Carol is not.
@@ -206,6 +207,21 @@ impl<'a> Actor<'a> {
 
     pub fn open(&self, path: &str, access: Rights) -> Result<Box<dyn Opened>> {
         self.fs.open(&self.cx, &self.find(path)?, access)
+    }
+
+    /// What a watch has heard, as in `added file, removed dir/, renamed old new`, or `lost`.
+    pub fn hear(&self, path: &str, watch: &mut Watch) -> Result<String> {
+        let Heard::Events(events) = self.fs.watch(&self.cx, &self.find(path)?, watch)? else {
+            return Ok("lost".into());
+        };
+        let tell = |Event { change, name, is_dir, .. }: &Event| {
+            let what = match change {
+                Change::Renamed { from } => format!("renamed {}", from.escape_ascii()),
+                other => format!("{other:?}").to_lowercase(),
+            };
+            format!("{what} {}{}", name.escape_ascii(), if *is_dir { "/" } else { "" })
+        };
+        Ok(events.iter().map(tell).collect::<Vec<_>>().join(", "))
     }
 
     /// The names in a directory, sorted.

@@ -61,7 +61,10 @@ impl Subject<'_> {
             TIME_DELTA => put_time(out, Time { secs: 0, nanos: 1 }),
             LINK_SUPPORT | SYMLINK_SUPPORT | UNIQUE_HANDLES | CANSETTIME | CASE_PRESERVING
             | CHOWN_RESTRICTED | HOMOGENEOUS | NO_TRUNC => out.bool(true),
-            NAMED_ATTR | CASE_INSENSITIVE => out.bool(false),
+            NAMED_ATTR => out.bool(false),
+            CASE_INSENSITIVE => {
+                out.bool(matches!(&self.home, Home::Export(export, _) if export.flavour.casefold));
+            }
             _ => return Err(Status::Inval),
         }
         Ok(())

@@ -1,0 +1,53 @@
+//! The layers that change what a name leads to: `casefold` and `follow_symlinks`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use exports::{Export, Flavour, Options, Source};
+use layers::{Bounds, CaseFolded, FollowSymlinks, Spellings};
+use vfs::Fs;
+
+#[derive(Default)]
+pub(crate) struct Naming {
+    spellings: Arc<Spellings>,
+    /// The local directories of all exports.
+    served: BTreeSet<PathBuf>,
+}
+
+impl Naming {
+    pub(crate) fn load(&mut self, exports: &[Export]) {
+        let entries = exports.iter().flat_map(|export| &export.entries);
+        self.served = entries.filter_map(|entry| local_dir(&entry.options)).cloned().collect();
+    }
+
+    /// `driver` is what lies at the bottom of `fs`.
+    pub(crate) fn stack(
+        &self,
+        mut fs: Arc<dyn Fs>,
+        driver: Arc<dyn Fs>,
+        (path, options, flavour): (&Path, &Options, &Flavour),
+    ) -> Arc<dyn Fs> {
+        if flavour.casefold {
+            fs = Arc::new(CaseFolded::new(fs, driver, Arc::clone(&self.spellings)));
+        }
+        if flavour.follow_symlinks {
+            fs = Arc::new(FollowSymlinks::new(fs, self.bounds(path, options)));
+        }
+        fs
+    }
+
+    /// An export inside this one may ask more of its clients, so no link leads into it.
+    fn bounds(&self, path: &Path, options: &Options) -> Bounds {
+        let Some(dir) = local_dir(options) else { return Bounds::default() };
+        let from_here = self.served.range(dir.clone()..);
+        let inside = from_here.map_while(|other| other.strip_prefix(dir).ok());
+        let barred = inside.filter(|below| *below != Path::new("")).map(Path::to_owned).collect();
+        let written = (!options.names_source).then(|| path.to_owned());
+        Bounds { root_paths: [dir.clone()].into_iter().chain(written).collect(), barred }
+    }
+}
+
+fn local_dir(options: &Options) -> Option<&PathBuf> {
+    if let Source::Local(dir) = &options.source { Some(dir) } else { None }
+}
