@@ -153,7 +153,10 @@ pub(super) fn find(name: &[u8]) -> Option<Known> {
 
 impl Meaning {
     pub(super) fn takes_path(self) -> bool {
-        matches!(self, Self::Mountpoint | Self::Replicas | Self::Source | Self::MapStatic)
+        matches!(
+            self,
+            Self::Mountpoint | Self::Replicas | Self::Source | Self::MapStatic | Self::Smb
+        )
     }
 
     pub(super) fn sets_identity(self) -> bool {

@@ -6,6 +6,7 @@ mod exportfs;
 mod mapping;
 mod mistakes;
 mod nesting;
+mod shares;
 mod site;
 mod size;
 mod syntax;

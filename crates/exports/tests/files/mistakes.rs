@@ -86,6 +86,17 @@ fn options() {
 }
 
 #[test]
+fn shares() {
+    check(&[
+        ("/ *(smb=^a/b)", "not a share name"),
+        ("/ *(smb=^Ipc$)", "list of shares"),
+        (&format!("/ *(smb=^{})", "a".repeat(81)), "1 to 80"),
+        ("/ *(^smb=a,xprtsec=mtls)", "cannot be enforced over SMB"),
+        ("/T/d *(smb=é)\n/ ^*(smb=É)", "is taken by"),
+    ]);
+}
+
+#[test]
 fn features_to_come_are_refused_by_name() {
     let options = "owners=xattr dircache=5s audit=/log \
                    encrypt=/key layer=plugin:/x.so mirror=http://m refer=/x@h";
