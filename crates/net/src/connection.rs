@@ -39,6 +39,8 @@ pub(crate) enum Broken {
     Overdue,
     #[error("it was idle, and a new connection needed its place")]
     Displaced,
+    #[error("its protocol has no more use for it")]
+    Dismissed,
     #[error("the server is stopping")]
     Stopping,
     #[error("other traffic came with the request for TLS")]
@@ -180,6 +182,16 @@ impl Connection {
         self.0.local
     }
 
+    /// No other connection of the server ever has it. Later connections have higher ones.
+    pub fn id(&self) -> u64 {
+        self.token()
+    }
+
+    /// Closes the connection, from any thread.
+    pub fn dismiss(&self) {
+        self.close(Broken::Dismissed);
+    }
+
     pub fn is_open(&self) -> bool {
         self.try_lock().is_none_or(|open| open.is_some())
     }
@@ -261,6 +273,7 @@ impl Connection {
         if open.output.flush(&open.socket, &shared.pool).is_ok() && !is_drained {
             open.discard_unread();
         }
+        open.service.closed(self);
         let mut state = shared.state.lock();
         state.schedule.close(self.token());
         shared.summon_if_ready(state);

@@ -11,14 +11,22 @@ use crate::service::{HEADER, Service};
 
 /// A record where it was read. The buffer is shared, so that the records behind this one can pass
 /// to another worker while it runs.
-pub(crate) struct Record {
+pub struct Record {
     buffer: Arc<Vec<u8>>,
     range: Range<usize>,
 }
 
 impl Record {
-    pub(crate) fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         &self.buffer[self.range.clone()]
+    }
+
+    /// A long record has its buffer to itself. A short one is copied first.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        if Arc::strong_count(&self.buffer) > 1 {
+            *self = Self { buffer: Arc::new(self.bytes().to_vec()), range: 0..self.range.len() };
+        }
+        &mut Arc::make_mut(&mut self.buffer)[self.range.clone()]
     }
 
     pub(crate) fn release(self, pool: &Pool) {
@@ -91,7 +99,13 @@ impl Input {
             join(&mut Arc::make_mut(buffer)[start..start + offset], service)?;
         }
         let range = start + HEADER..start + offset - (fragments - 1) * HEADER;
-        Ok(Some(Record { buffer: Arc::clone(buffer), range }))
+        let record = Record { buffer: Arc::clone(buffer), range };
+        if offset > READ_AHEAD {
+            let rest = &record.buffer[self.pending.clone()];
+            self.buffer = (!rest.is_empty()).then(|| Arc::new(rest.to_vec()));
+            self.pending = 0..rest.len();
+        }
+        Ok(Some(record))
     }
 
     /// Where to read to, once [`Self::next_record`] has found nothing. Unless `roomy`, a long

@@ -28,6 +28,7 @@ mod turn;
 mod watchdog;
 
 pub use connection::{Connection, SendError};
+pub use input::Record;
 pub use limits::{Limits, MAX_FRAGMENTS, MAX_RECORD};
 pub use listener::{is_reserved_port, listen};
 pub use server::{Server, Stats};

@@ -131,7 +131,9 @@ fn admit(
     let paused_until = state.pauses.of_address(peer.ip());
     paused_until.inspect(|until| state.pauses.add(token, peer.ip(), *until));
     let open = Open { paused_until, ..Open::new(socket, Arc::clone(service)) };
-    state.schedule.open(Connection::new(token, (peer, local), Arc::clone(shared), open));
+    let connection = Connection::new(token, (peer, local), Arc::clone(shared), open);
+    service.opened(&connection);
+    state.schedule.open(connection);
     Ok(())
 }
 

@@ -127,10 +127,6 @@ impl Server {
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         let interrupt = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         epoll::add(&epoll, &interrupt, Source::Interrupt.into(), EventFlags::IN | EventFlags::ET)?;
-        for (index, (socket, _)) in listeners.iter().enumerate() {
-            socket.set_nonblocking(true)?;
-            epoll::add(&epoll, socket, Source::Listener(index).into(), listener::INTEREST)?;
-        }
         let state = State {
             schedule: Schedule::new(&limits),
             crew: Crew::default(),
@@ -147,7 +143,7 @@ impl Server {
             tls,
             epoll,
             interrupt,
-            listeners: RwLock::new(listeners),
+            listeners: RwLock::default(),
             state: Mutex::new(state),
             alarm: Condvar::new(),
             tick: AtomicU64::new(0),
@@ -158,8 +154,19 @@ impl Server {
         let watchdog = thread::Builder::new().name("watchdog".into());
         let watchdog = watchdog.spawn(move || watchdog::watch(&watched))?;
         let server = Self { shared, watchdog: Some(watchdog) };
+        listeners.into_iter().try_for_each(|(socket, service)| server.accept_on(socket, service))?;
         server.shared.hire(&mut server.shared.state.lock())?;
         Ok(server)
+    }
+
+    /// Adds a listener.
+    pub fn accept_on(&self, socket: TcpListener, service: Arc<dyn Service>) -> io::Result<()> {
+        let mut listeners = self.shared.listeners.write();
+        let source = Source::Listener(listeners.len()).into();
+        socket.set_nonblocking(true)?;
+        epoll::add(&self.shared.epoll, &socket, source, listener::INTEREST)?;
+        listeners.push((socket, service));
+        Ok(())
     }
 
     pub fn stats(&self) -> Stats {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::{Connection, Splice};
+use crate::{Connection, Record, Splice};
 
 /// The bytes in front of each fragment.
 pub(crate) const HEADER: usize = 4;
@@ -15,10 +15,9 @@ pub struct Fragment {
     pub last: bool,
 }
 
-/// A whole record, and where it came from.
+/// Where a record came from.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
-    pub record: &'a [u8],
     pub connection: &'a Connection,
     /// To be called before a wait for a disk or a network, so that other calls go on meanwhile.
     /// Calling it again costs nothing.
@@ -52,5 +51,11 @@ pub trait Service: Send + Sync {
 
     /// Runs a call and appends its reply to `reply`, which already holds room for the header.
     /// Calls of one connection may run at the same time, and be answered in any order.
-    fn call(&self, request: &Request, reply: &mut Vec<u8>) -> Outcome;
+    fn call(&self, request: &Request, record: &mut Record, reply: &mut Vec<u8>) -> Outcome;
+
+    /// Comes before any call. Locks are held, so it may neither wait nor use any connection.
+    fn opened(&self, _: &Connection) {}
+
+    /// Calls may still be running. Locks are held, as for [`Self::opened`].
+    fn closed(&self, _: &Connection) {}
 }

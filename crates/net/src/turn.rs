@@ -139,7 +139,7 @@ impl<'a> Turn<'a> {
         &self,
         service: &dyn Service,
         connection: &Connection,
-        record: Record,
+        mut record: Record,
         arrived: Instant,
         may_splice: bool,
     ) -> Result<Option<(Reply, Outcome)>, Broken> {
@@ -152,7 +152,6 @@ impl<'a> Turn<'a> {
         };
         let splice = Splice::new(&pool.pipes);
         let request = Request {
-            record: record.bytes(),
             connection,
             will_block: &will_block,
             arrived,
@@ -161,7 +160,8 @@ impl<'a> Turn<'a> {
         let mut reply = pool.reply();
         reply.extend_from_slice(&[0; HEADER]);
         self.shared.calls.fetch_add(1, Relaxed);
-        let outcome = catch_unwind(AssertUnwindSafe(|| service.call(&request, &mut reply)));
+        let call = || service.call(&request, &mut record, &mut reply);
+        let outcome = catch_unwind(AssertUnwindSafe(call));
         record.release(pool);
         match outcome {
             Ok(outcome @ (Outcome::Reply | Outcome::StartTls)) => {

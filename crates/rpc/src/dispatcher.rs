@@ -47,8 +47,9 @@ impl net::Service for Dispatcher {
         message::mark(len)
     }
 
-    fn call(&self, request: &Request, reply: &mut Vec<u8>) -> Outcome {
-        let Request { record, connection, will_block, arrived, splice } = *request;
+    fn call(&self, request: &Request, record: &mut net::Record, reply: &mut Vec<u8>) -> Outcome {
+        let Request { connection, will_block, arrived, splice } = *request;
+        let record = record.bytes();
         let (peer, local) = (connection.peer(), connection.local());
         let origin =
             Origin { peer, local, connection: Some(connection), will_block, arrived, splice };

@@ -25,7 +25,7 @@ use crate::waiting::Waker;
 use crate::wire::{Dialect, FileId, Header, Reader};
 
 /// The payload that one credit pays for.
-const CREDIT_BYTES: u32 = 64 << 10;
+pub(crate) const CREDIT_BYTES: u32 = 64 << 10;
 
 /// A request on a tree of any kind, whose signature, session and tree have been checked.
 pub(crate) struct Request<'a> {
@@ -63,6 +63,14 @@ pub(crate) struct Notes {
     pub error_data: Cell<Vec<u8>>,
     pub waker: OnceCell<Waker>,
     pub kept: Cell<Option<Box<dyn Any + Send>>>,
+}
+
+impl Notes {
+    /// Lets go of whatever the request waited with.
+    pub(crate) fn end(&self) {
+        self.waker.get().inspect(|waker| waker.end());
+        self.kept.take();
+    }
 }
 
 /// The fields of a message after its structure size, which must be `size`.

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use crate::call::{Call, Request};
+use crate::opens;
+use crate::files::{self, interfaces};
 use crate::server::Server;
 use crate::status::{Result, Status};
 use crate::tree::{Ending, Tree};
@@ -10,26 +12,32 @@ use crate::wire::{Command, Writer};
 
 pub(crate) fn on_share(call: &Call, out: &mut Writer) -> Result<()> {
     match call.header.command {
-        Command::CREATE => Err(Status::NOT_SUPPORTED),
-        Command::CLOSE => Err(Status::NOT_SUPPORTED),
-        Command::LOCK => Err(Status::NOT_SUPPORTED),
-        Command::OPLOCK_BREAK => Err(Status::NOT_SUPPORTED),
-        Command::READ => Err(Status::NOT_SUPPORTED),
-        Command::WRITE => Err(Status::NOT_SUPPORTED),
-        Command::FLUSH => Err(Status::NOT_SUPPORTED),
-        Command::IOCTL => Err(Status::NOT_SUPPORTED),
-        Command::QUERY_DIRECTORY => Err(Status::NOT_SUPPORTED),
-        Command::QUERY_INFO => Err(Status::NOT_SUPPORTED),
-        Command::SET_INFO => Err(Status::NOT_SUPPORTED),
-        Command::CHANGE_NOTIFY => Err(Status::NOT_SUPPORTED),
+        Command::CREATE => opens::create(call, out),
+        Command::CLOSE => opens::close(call, out),
+        Command::LOCK => opens::lock(call, out),
+        Command::OPLOCK_BREAK => opens::acknowledge(call, out),
+        Command::READ => call.outwait_delay(files::read(call, out)),
+        Command::WRITE => call.outwait_delay(files::write(call, out)),
+        Command::FLUSH => call.outwait_delay(files::flush(call, out)),
+        _ if interfaces::is_asked(call) => interfaces::describe(call, out),
+        Command::IOCTL => call.outwait_delay(files::ioctl(call, out)),
+        Command::QUERY_DIRECTORY => call.outwait_delay(files::query_directory(call, out)),
+        Command::QUERY_INFO => call.outwait_delay(files::query_info(call, out)),
+        Command::SET_INFO => call.outwait_delay(files::set_info(call, out)),
+        Command::CHANGE_NOTIFY => crate::notify::change_notify(call, out),
         _ => Err(Status::INVALID_PARAMETER),
     }
 }
 
 /// On `IPC$`.
 pub(crate) fn on_pipes(request: &Request, out: &mut Writer) -> Result<()> {
-    Err(Status::NOT_SUPPORTED)
+    if interfaces::is_asked(request) {
+        return interfaces::describe(request, out);
+    }
+    crate::pipes::handle(request, out)
 }
 
 /// Ends what was opened through a tree. Its waiting requests are ended afterwards, if this has not.
-pub(crate) fn tree_ended(server: &Arc<Server>, tree: &Arc<Tree>, ending: Ending) {}
+pub(crate) fn tree_ended(server: &Arc<Server>, tree: &Arc<Tree>, ending: Ending) {
+    opens::tree_ended(server, tree, ending);
+}

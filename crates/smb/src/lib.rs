@@ -12,6 +12,7 @@ mod files;
 mod later;
 mod link;
 mod metadata;
+mod notify;
 mod opens;
 mod pipes;
 mod security;

@@ -104,6 +104,10 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "N")]
     pub port: Option<u16>,
 
+    /// Port for SMB, opened only if an export has smb=; 0 picks a free one [default: 445]
+    #[arg(long, value_name = "N")]
+    pub smb_port: Option<u16>,
+
     /// Versions of NFS to serve, of 2, 3 and 4 [default: 3,4]
     #[arg(long, value_name = "N,N")]
     pub nfs_versions: Option<Versions>,

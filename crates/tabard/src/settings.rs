@@ -36,6 +36,7 @@ pub(crate) struct Settings {
     pub udp: bool,
     pub lease: Lease,
     pub rpcbind: bool,
+    pub smb: Smb,
     pub limits: Limits,
     pub keytab: Option<PathBuf>,
     pub tls: TlsFiles,
@@ -62,6 +63,27 @@ pub(crate) struct Limits {
     pub operations: Option<Rate>,
 }
 
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Smb {
+    pub port: u16,
+    pub signing: Signing,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Signing {
+    Required,
+    /// Each client decides.
+    Optional,
+}
+
+impl Default for Smb {
+    fn default() -> Self {
+        Self { port: 445, signing: Signing::Required }
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -72,6 +94,7 @@ impl Default for Settings {
             udp: false,
             lease: Lease(Duration::from_secs(90)),
             rpcbind: true,
+            smb: Smb::default(),
             limits: Limits::default(),
             grant_endpoint: None,
             keytab: None,
@@ -134,6 +157,7 @@ impl Settings {
                 settings.listen.clone_from(&serve.listen);
             }
             settings.port = serve.port.unwrap_or(settings.port);
+            settings.smb.port = serve.smb_port.unwrap_or(settings.smb.port);
             settings.nfs_versions = serve.nfs_versions.clone().unwrap_or(settings.nfs_versions);
             settings.rates = Rates { bandwidth: serve.bandwidth, operations: serve.operations };
             settings.udp |= serve.udp;

@@ -22,6 +22,24 @@ pub(crate) struct Status {
     pub buffered_bytes: usize,
     pub exports: Vec<ExportStatus>,
     pub mounts: Vec<MountStatus>,
+    /// `None` until an export has `smb=`.
+    pub smb: Option<Box<SmbStatus>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SmbStatus {
+    pub listening: Vec<SocketAddr>,
+    pub requires_signing: bool,
+    pub shares: Vec<String>,
+    pub sessions: Vec<SessionStatus>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SessionStatus {
+    pub client: IpAddr,
+    pub user: String,
+    pub dialect: String,
+    pub shares: Vec<String>,
 }
 
 /// Paths are spelt as in an exports file.
@@ -60,6 +78,18 @@ impl fmt::Display for Status {
         }
         for MountStatus { client, path } in &self.mounts {
             writeln!(f, "mounted      {path} by {client}")?;
+        }
+        self.smb.iter().try_for_each(|smb| smb.fmt(f))
+    }
+}
+
+impl fmt::Display for SmbStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let signing = if self.requires_signing { "required" } else { "optional" };
+        writeln!(f, "SMB          {}; signing {signing}", joined(&self.listening, ", "))?;
+        self.shares.iter().try_for_each(|name| writeln!(f, "share        {name}"))?;
+        for SessionStatus { client, user, dialect, shares } in &self.sessions {
+            writeln!(f, "session      {user:?} at {client}, SMB {dialect}, on {shares:?}")?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod kdc;
 mod namespace;
 mod server;
 mod slapd;
+pub mod smb;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

@@ -11,6 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
+use crate::smb::PASSWORD;
 use crate::wait_for;
 
 /// How a server is to be run. By default: as root, on a free port of 127.0.0.1, with a new state
@@ -22,6 +23,7 @@ pub struct Launch {
     user: Option<(u32, u32)>,
     listen: Vec<IpAddr>,
     port: Option<u16>,
+    smb_port: Option<u16>,
     state: Option<PathBuf>,
     rpcbind: bool,
 }
@@ -52,6 +54,10 @@ impl Launch {
         Self { port: Some(port), ..self }
     }
 
+    pub fn smb_port(self, port: u16) -> Self {
+        Self { smb_port: Some(port), ..self }
+    }
+
     pub fn state(self, folder: impl Into<PathBuf>) -> Self {
         Self { state: Some(folder.into()), ..self }
     }
@@ -72,17 +78,16 @@ impl Launch {
         if let Some((uid, gid)) = self.user {
             chown(&folder, Some(uid), Some(gid)).expect("chown, which needs root");
         }
-        let (port, reservation) = match self.port {
-            Some(port) => (port, None),
-            None => reserve_port(),
-        };
+        let [(port, for_nfs), (smb_port, for_smb)] =
+            [self.port, self.smb_port].map(|port| port.map_or_else(reserve_port, |it| (it, None)));
         let mut server = Server {
             address: (Ipv4Addr::LOCALHOST, port).into(),
+            smb_port,
             launch: self,
             folder,
             child: None,
             log_start: 0,
-            _reservation: reservation,
+            _reservations: [for_nfs, for_smb],
         };
         if let Some(text) = &server.launch.exports {
             server.write_exports(text);
@@ -103,10 +108,11 @@ pub struct Server {
     launch: Launch,
     folder: TempDir,
     address: SocketAddr,
+    smb_port: u16,
     child: Option<Child>,
     /// Where the output of the latest start begins in the log file.
     log_start: usize,
-    _reservation: Option<Socket>,
+    _reservations: [Option<Socket>; 2],
 }
 
 impl Server {
@@ -119,6 +125,7 @@ impl Server {
             user: None,
             listen: vec![Ipv4Addr::LOCALHOST.into()],
             port: None,
+            smb_port: None,
             state: None,
             rpcbind: false,
         }
@@ -131,6 +138,25 @@ impl Server {
 
     pub fn port(&self) -> u16 {
         self.address.port()
+    }
+
+    /// Where SMB is served, once an export has `smb=`.
+    pub fn smb_address(&self) -> SocketAddr {
+        (self.address.ip(), self.smb_port).into()
+    }
+
+    /// Adds an SMB user whose password is [`PASSWORD`].
+    pub fn add_user(&self, name: &str, uid: u32, gid: u32) {
+        self.add_user_with(name, &["--uid", &uid.to_string(), "--gid", &gid.to_string()]);
+    }
+
+    /// The same, with any flags of `tabard user add`.
+    pub fn add_user_with(&self, name: &str, flags: &[&str]) {
+        fs::write(self.file("password"), PASSWORD).expect("a file for the password");
+        let mut command = self.command();
+        command.args(["user", "add", name]).args(flags).arg("--state").arg(self.state());
+        let output = command.stdin(File::open(self.file("password")).expect("it exists")).output();
+        assert!(output.as_ref().is_ok_and(|it| it.status.success()), "{output:?}");
     }
 
     pub fn pid(&self) -> u32 {
@@ -220,6 +246,7 @@ impl Server {
         let mut command = self.command();
         command.arg("serve").args(&self.launch.args).arg("--state").arg(self.state());
         command.args(["--port", &self.port().to_string()]);
+        command.args(["--smb-port", &self.smb_port.to_string()]);
         for address in &self.launch.listen {
             command.args(["--listen", &address.to_string()]);
         }

@@ -37,14 +37,14 @@ impl Service for Script {
         (len | LAST).to_be_bytes()
     }
 
-    fn call(&self, request: &Request, reply: &mut Vec<u8>) -> Outcome {
+    fn call(&self, request: &Request, record: &mut net::Record, reply: &mut Vec<u8>) -> Outcome {
         let hold = || {
             let (_release, released) = channel();
             self.0.send(Held { connection: request.connection.clone(), _release }).unwrap();
             released.recv().unwrap_err();
         };
-        reply.extend_from_slice(request.record);
-        match request.record {
+        reply.extend_from_slice(record.bytes());
+        match record.bytes() {
             b"block" | b"block big" => {
                 (request.will_block)();
                 (request.will_block)();
@@ -63,7 +63,7 @@ impl Service for Script {
             b"too big" => reply.resize(4 + MAX_RECORD + 1, 0),
             _ => {}
         }
-        if matches!(request.record, b"big" | b"block big") {
+        if matches!(record.bytes(), b"big" | b"block big") {
             reply.resize(4 + MAX_RECORD, 7);
         }
         Outcome::Reply

@@ -34,6 +34,18 @@ pub(crate) enum Dialect {
     Smb311 = 0x0311,
 }
 
+impl std::fmt::Display for Dialect {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Smb202 => "2.0.2",
+            Self::Smb210 => "2.1",
+            Self::Smb300 => "3.0",
+            Self::Smb302 => "3.0.2",
+            Self::Smb311 => "3.1.1",
+        })
+    }
+}
+
 impl Dialect {
     pub(crate) fn from_wire(number: u16) -> Option<Self> {
         let all = [Self::Smb202, Self::Smb210, Self::Smb300, Self::Smb302, Self::Smb311];

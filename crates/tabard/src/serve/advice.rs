@@ -16,6 +16,8 @@ const NLM: u32 = 100_021;
 pub(super) struct Advice {
     listening: Vec<SocketAddr>,
     mount: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    smbclient: Option<String>,
 }
 
 impl Advice {
@@ -29,23 +31,24 @@ impl Advice {
             }
             _ => None,
         };
-        Self { listening: running.listening.clone(), mount }
+        let entries = table.exports().flat_map(|export| &export.entries);
+        let share = entries.filter_map(|entry| entry.options.smb.as_ref()).next();
+        let smbclient = (share.filter(|_| mount.is_some()).zip(running.shares.listening.first()))
+            .map(|(share, address)| smbclient_line(*address, &share.name, share.guest));
+        Self { listening: running.listening.clone(), mount, smbclient }
     }
 }
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.mount.as_deref().unwrap_or_default())
+        f.write_str(self.mount.as_deref().unwrap_or_default())?;
+        self.smbclient.iter().try_for_each(|line| write!(f, "\n{line}"))
     }
 }
 
 /// It names the port, so it works whoever has port 111.
 fn mount_line(address: SocketAddr, path: &[u8], versions: &Versions, finds_nlm: bool) -> String {
-    let ip = match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-        ip => ip,
-    };
+    let ip = reachable(address);
     let (host, transport) =
         if ip.is_ipv4() { (ip.to_string(), "tcp") } else { (format!("[{ip}]"), "tcp6") };
     let (port, source) = (address.port(), shell_word(&[host.as_bytes(), b":", path].concat()));
@@ -61,6 +64,20 @@ fn mount_line(address: SocketAddr, path: &[u8], versions: &Versions, finds_nlm: 
         _ => format!("port={port}"),
     };
     format!("mount -t nfs -o {options},nosuid,nodev {source} /mnt")
+}
+
+fn smbclient_line(address: SocketAddr, share: &str, takes_guests: bool) -> String {
+    let service = shell_word(format!("//{}/{share}", reachable(address)).as_bytes());
+    let login = if takes_guests { "-N" } else { "-U USER" };
+    format!("smbclient {service} -p {} {login}", address.port())
+}
+
+fn reachable(listening: SocketAddr) -> IpAddr {
+    match listening.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    }
 }
 
 fn shell_word(bytes: &[u8]) -> String {

@@ -6,6 +6,7 @@ mod ports;
 mod programs;
 mod resources;
 mod running;
+mod shares;
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The server's sockets, which all have the same port.
+//! The server's sockets, which have one port for each protocol.
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
@@ -20,14 +20,32 @@ pub(super) struct Ports {
     pub udp: Vec<udp::Socket>,
 }
 
+#[derive(Clone, Copy)]
+struct Choice {
+    port: u16,
+    /// What changes it.
+    flag: &'static str,
+    with_udp: bool,
+}
+
 impl Ports {
     pub(super) fn bind(plan: &Plan, settings: &Settings, with_udp: bool) -> Result<Self, Failure> {
-        let picks = if settings.port == 0 { PICKS } else { 1 };
-        let bind = || Self::bind_once(plan, settings, with_udp);
+        Self::bind_to(plan, settings, Choice { port: settings.port, flag: "--port", with_udp })
+    }
+
+    pub(super) fn bind_for_smb(plan: &Plan, settings: &Settings) -> Result<Self, Failure> {
+        let choice = Choice { port: settings.smb.port, flag: "--smb-port", with_udp: false };
+        Self::bind_to(plan, settings, choice)
+    }
+
+    fn bind_to(plan: &Plan, settings: &Settings, choice: Choice) -> Result<Self, Failure> {
+        let picks = if choice.port == 0 { PICKS } else { 1 };
+        let bind = || Self::bind_once(plan, settings, choice);
         (1..picks).fold(bind(), |bound, _| bound.or_else(|_| bind()))
     }
 
-    fn bind_once(plan: &Plan, settings: &Settings, with_udp: bool) -> Result<Self, Failure> {
+    fn bind_once(plan: &Plan, settings: &Settings, choice: Choice) -> Result<Self, Failure> {
+        let Choice { port, flag, with_udp } = choice;
         let usual: [IpAddr; 2] = if plan.is_for_this_machine_only() {
             [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]
         } else {
@@ -36,15 +54,15 @@ impl Ports {
         let is_chosen = !settings.listen.is_empty();
         let mut ports = Self::default();
         for ip in if is_chosen { &settings.listen[..] } else { &usual } {
-            let port = ports.addresses.first().map_or(settings.port, SocketAddr::port);
+            let port = ports.addresses.first().map_or(port, SocketAddr::port);
             let asked = SocketAddr::new(*ip, port);
             let (address, tcp) = match net::listen(asked).and_then(|s| Ok((s.local_addr()?, s))) {
                 Err(error) if !is_chosen && ip.is_ipv6() && lacks_ipv6(&error) => continue,
-                bound => bound.map_err(|error| refused(asked, "", &error))?,
+                bound => bound.map_err(|error| refused(asked, "", flag, &error))?,
             };
             if with_udp {
                 let socket = udp::Socket::bind(address);
-                ports.udp.push(socket.map_err(|error| refused(address, " for UDP", &error))?);
+                ports.udp.push(socket.map_err(|error| refused(address, " for UDP", flag, &error))?);
             }
             ports.addresses.push(address);
             ports.tcp.push(tcp);
@@ -53,9 +71,10 @@ impl Ports {
     }
 }
 
-fn refused(address: SocketAddr, transport: &str, error: &io::Error) -> Failure {
+fn refused(address: SocketAddr, transport: &str, flag: &str, error: &io::Error) -> Failure {
     let is_the_port = matches!(error.kind(), ErrorKind::AddrInUse | ErrorKind::PermissionDenied);
-    let mend = if is_the_port { "; choose another port with --port" } else { "" };
+    let mend =
+        if is_the_port { format!("; choose another port with {flag}") } else { String::new() };
     Failure::Failed(format!("cannot listen on {address}{transport}: {error}{mend}"))
 }
 

@@ -12,6 +12,7 @@ use rpc::{Dispatcher, Gss, udp};
 
 use super::ports::Ports;
 use super::programs::Programs;
+use super::shares::Shares;
 use super::{fitness, resources};
 use crate::control::{self, Reply};
 use crate::failure::{Context, Failure};
@@ -34,6 +35,7 @@ pub(super) struct Running {
     pub exports: Arc<Live>,
     pub listening: Vec<SocketAddr>,
     pub announcement: Announcement,
+    pub shares: Shares,
     host: Arc<Host>,
     gss: Arc<Gss>,
     stacks: Stacks,
@@ -63,12 +65,15 @@ impl Running {
         let arbiter = Arbiter::with_room_for(host.lockable_files());
         let grants = grant::open_store(&state.path)?;
         let directory = users::directory(settings, &loaded.exports)?;
-        let authorities = stacks::authorities(directory, Arc::clone(&grants));
+        let authorities = stacks::authorities(Arc::clone(&directory), Arc::clone(&grants));
         let mut stacks = Stacks::new(Arc::clone(&host), Arc::clone(&arbiter), authorities);
         stacks.rates = settings.rates();
-        let exports = Arc::new(Live::new(stacks.table(loaded.exports, &state.handle_key)));
+        let exports = Arc::new(Live::new(stacks.table(loaded.exports.clone(), &state.handle_key)));
         let programs = Programs::new(&exports, &arbiter, &gss, &state, settings)?;
         let dispatcher = &programs.dispatcher;
+        let mut shares =
+            Shares::new(exports.clone(), directory, arbiter, programs.recovery.clone());
+        let smb = shares.prepare(&loaded.exports, &plan, settings, &state)?;
 
         let grant_endpoint = grant::take_orders(&grants, &state.path, settings, tls.as_ref())?;
         let with_udp = dispatcher.offers(true).next().is_some();
@@ -87,6 +92,7 @@ impl Running {
         })?;
         let udp = with_udp.then(|| serve_udp(udp, dispatcher, &exports, settings)).transpose()?;
         programs.nlm.iter().try_for_each(|nlm| nlm.start()).context("cannot serve locks")?;
+        shares.follow(smb, &server, settings, &state)?;
         let started = Instant::now();
         Ok(Self {
             plan,
@@ -95,6 +101,7 @@ impl Running {
             exports,
             listening,
             announcement,
+            shares,
             host,
             gss,
             stacks,
@@ -115,14 +122,20 @@ impl Running {
             self.settings.reread()?;
             let directory = users::directory(&self.settings, &loaded.exports)?;
             self.tls.as_deref().map_or(Ok(()), tls::reload)?;
-            Ok((open_kerberos(&self.gss, &self.settings, &self.state, &loaded)?, directory, loaded))
+            let smb =
+                self.shares.prepare(&loaded.exports, &self.plan, &self.settings, &self.state)?;
+            let of_kerberos = open_kerberos(&self.gss, &self.settings, &self.state, &loaded)?;
+            Ok((of_kerberos, directory, smb, loaded))
         });
         match loaded {
-            Ok((of_kerberos, directory, loaded)) => {
+            Ok((of_kerberos, directory, smb, loaded)) => {
                 self.exports.current().directory().replace_with(&directory);
-                let warnings = log_warnings(&loaded).into_iter().chain(of_kerberos).collect();
+                let mut warnings = log_warnings(&loaded);
+                warnings.extend(of_kerberos);
                 self.stacks.rates = self.settings.rates();
                 self.exports.replace(self.stacks.table(loaded.exports, &self.state.handle_key));
+                let followed = self.shares.follow(smb, &self.server, &self.settings, &self.state);
+                warnings.extend(followed.err().map(|failure| format!("warning: {failure}")));
                 let exports = self.exports.current().exports().count();
                 let reply = Reply::Reloaded { exports, warnings };
                 tracing::info!("{reply}");
@@ -162,6 +175,7 @@ impl Running {
             buffered_bytes,
             exports: exports.collect(),
             mounts: mounts.collect(),
+            smb: self.shares.status(&self.settings).map(Box::new),
         }
     }
 
