@@ -7,7 +7,7 @@ mod listing;
 mod slot;
 mod subject;
 
-pub(crate) use control::ioctl;
+pub(crate) use control::{interfaces, ioctl};
 pub(crate) use data::{flush, read, write};
 pub(crate) use info::{query_info, set_info};
 pub(crate) use listing::query_directory;

@@ -1,13 +1,14 @@
-//! IOCTL on an open file (MS-SMB2 3.3.5.15, MS-FSCC 2.3).
+//! IOCTL (MS-SMB2 3.3.5.15, MS-FSCC 2.3).
 
 mod copy;
+pub(crate) mod interfaces;
 mod sparse;
 
 use super::subject::Subject;
-use crate::call::Call;
+use crate::call::{Call, Request};
 use crate::opens::Access;
 use crate::status::{Result, Status};
-use crate::wire::{Header, Reader, Writer};
+use crate::wire::{FileId, Header, Reader, Writer};
 
 const IS_FSCTL: u32 = 0x1;
 const OUTPUT_OFFSET: usize = Header::LEN + 48;
@@ -29,38 +30,48 @@ const COPYCHUNK_WRITE: u32 = 0x0014_80F2;
 
 const UNCOMPRESSED: u16 = 0;
 
-pub(crate) fn ioctl(call: &Call, out: &mut Writer) -> Result<()> {
-    let mut body = call.body(57)?;
-    let (_reserved, code, id) = (body.u16()?, body.u32()?, call.file_id(&mut body)?);
-    let (input_offset, input_len, input_room) = (body.u32()?, body.u32()?, body.u32()?);
-    let (_output_offset, _output_len, room) = (body.u32()?, body.u32()?, body.u32()?);
-    let (flags, _reserved) = (body.u32()?, body.u32()?);
-    if flags != IS_FSCTL {
-        return Err(Status::NOT_SUPPORTED);
-    }
-    let input = Reader::new(body.buffer(input_offset, input_len)?);
-    call.check_payload(input_len.max(room.saturating_add(input_room)))?;
-    let open = call.open_by_id(id)?;
-
-    out.u16(49).u16(0).u32(code).file_id(id);
-    out.len32(OUTPUT_OFFSET).u32(0).len32(OUTPUT_OFFSET).zeros(12);
-    control(call, &Subject::of(call, &open)?, code, input, room as usize, &mut out.nested())?;
-    let len = out.position() - OUTPUT_OFFSET;
-    if len > room as usize {
-        return Err(Status::INVALID_PARAMETER);
-    }
-    out.patch_len32(Header::LEN + 36, len);
-    Ok(())
+#[derive(Clone, Copy)]
+struct Asked<'a> {
+    code: u32,
+    file: FileId,
+    input: Reader<'a>,
+    /// For the output.
+    room: usize,
 }
 
-fn control(
-    call: &Call,
-    subject: &Subject,
-    code: u32,
-    mut input: Reader,
-    room: usize,
-    out: &mut Writer,
-) -> Result<()> {
+impl<'a> Asked<'a> {
+    fn decode(request: &Request<'a>) -> Result<Self> {
+        let mut body = request.body(57)?;
+        let (_reserved, code, file) = (body.u16()?, body.u32()?, request.file_id(&mut body)?);
+        let (input_offset, input_len, input_room) = (body.u32()?, body.u32()?, body.u32()?);
+        let (_output_offset, _output_len, room) = (body.u32()?, body.u32()?, body.u32()?);
+        let (flags, _reserved) = (body.u32()?, body.u32()?);
+        if flags != IS_FSCTL {
+            return Err(Status::NOT_SUPPORTED);
+        }
+        let input = Reader::new(body.buffer(input_offset, input_len)?);
+        request.check_payload(input_len.max(room.saturating_add(input_room)))?;
+        Ok(Self { code, file, input, room: room as usize })
+    }
+
+    fn answer(self, out: &mut Writer, put: impl FnOnce(&mut Writer) -> Result<()>) -> Result<()> {
+        out.u16(49).u16(0).u32(self.code).file_id(self.file);
+        out.len32(OUTPUT_OFFSET).u32(0).len32(OUTPUT_OFFSET).zeros(12);
+        put(&mut out.nested())?;
+        let len = out.position() - OUTPUT_OFFSET;
+        out.patch_len32(Header::LEN + 36, len);
+        if len <= self.room { Ok(()) } else { Err(Status::INVALID_PARAMETER) }
+    }
+}
+
+pub(crate) fn ioctl(call: &Call, out: &mut Writer) -> Result<()> {
+    let asked = Asked::decode(call)?;
+    let open = call.open_by_id(asked.file)?;
+    asked.answer(out, |out| control(call, &Subject::of(call, &open)?, asked, out))
+}
+
+fn control(call: &Call, subject: &Subject, asked: Asked, out: &mut Writer) -> Result<()> {
+    let Asked { code, mut input, room, .. } = asked;
     match code {
         REQUEST_RESUME_KEY => copy::put_resume_key(subject, out),
         COPYCHUNK | COPYCHUNK_WRITE => {
