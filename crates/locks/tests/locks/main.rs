@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod caching;
 mod delegations;
 mod limits;
 mod model;

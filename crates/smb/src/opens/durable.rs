@@ -77,7 +77,7 @@ pub(super) fn reconnect(
     let (_, open) = opens.find(claim.id.persistent).ok_or(UNKNOWN)?;
     let (durable, former) = (open.durable.ok_or(UNKNOWN)?, open.tree());
     let has_key = open.lease.and_then(LeaseName::key) == key;
-    let has_guid = claim.create_guid.is_none() || claim.create_guid == durable.create_guid;
+    let has_guid = claim.create_guid.is_none_or(|it| it == durable.create_guid.unwrap_or_default());
     if !(has_key && has_guid && open.is_orphan() && former.export_id == call.tree.export_id) {
         return Err(UNKNOWN);
     }

@@ -66,10 +66,6 @@ impl Opens {
         }
     }
 
-    pub(crate) fn count(&self) -> usize {
-        self.handles.read().all.len()
-    }
-
     /// Whether NFS clients may still reclaim what they held before a restart.
     pub(super) fn in_grace(&self) -> bool {
         self.recovery.in_grace(Instant::now())

@@ -10,6 +10,7 @@ mod repeats;
 mod sessions;
 mod strangers;
 mod unheard;
+mod with_smb;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

@@ -31,7 +31,7 @@ pub(super) fn reachable(site: &Site, minor: u32) -> (Machine, Callbacks) {
 }
 
 /// A machine that holds a delegation of `file`, and nothing else.
-struct Delegate {
+pub(super) struct Delegate {
     machine: Machine,
     callbacks: Callbacks,
     file: Handle,
@@ -39,7 +39,7 @@ struct Delegate {
 }
 
 impl Delegate {
-    fn new(site: &Site, minor: u32) -> Self {
+    pub(super) fn new(site: &Site, minor: u32) -> Self {
         let (machine, callbacks) = reachable(site, minor);
         // In version 4.0 the owner must be confirmed first, and the server have had its answer.
         let open = Open::named("file", READ);
@@ -55,13 +55,13 @@ impl Delegate {
     }
 
     #[track_caller]
-    fn hear_recall(&self) {
+    pub(super) fn hear_recall(&self) {
         let Callback::Recall(id, file) = self.callbacks.hear() else { panic!("no recall") };
         assert_eq!((id.other, &file), (self.id.other, &self.file));
     }
 
     #[track_caller]
-    fn give_back(&self) {
+    pub(super) fn give_back(&self) {
         self.machine.nfs.return_delegation(&self.file, self.id).unwrap();
     }
 }
