@@ -34,6 +34,13 @@ fn every_mask_gives_the_documented_view() {
 
 /// `viewer` gives one caller's view of a name in the site's root.
 pub(crate) fn check_every_mask<V: Fn(&str) -> char>(viewer: impl Fn(&Site, Auth) -> V) {
+    check_every_mask_with("rw", viewer);
+}
+
+pub(crate) fn check_every_mask_with<V: Fn(&str) -> char>(
+    options: &str,
+    viewer: impl Fn(&Site, Auth) -> V,
+) {
     const JOE: u32 = 1001;
     const EZK: u32 = 1002;
     const SRC: u32 = 2001;
@@ -66,13 +73,13 @@ pub(crate) fn check_every_mask<V: Fn(&str) -> char>(viewer: impl Fn(&Site, Auth)
     ];
     let install =
         |(name, uid, gid, mode)| format!("install -o {uid} -g {gid} -m {mode:o} /dev/null {name}");
-    let site = Site::new("rw", &files.map(install).join("\n"));
+    let site = Site::new(options, &files.map(install).join("\n"));
     let joe = viewer(&site, Auth::sys(JOE, SRC, &[]));
     let ezk = viewer(&site, Auth::sys(EZK, SRC, &[FAC]));
     for rule in ["uid MASK 1001 1002", "gid MASK 2001 -1"] {
         for (mask, expected) in table {
             let rule = rule.replace("MASK", mask);
-            site.reload(&format!("rw, cloak_list = {rule}"));
+            site.reload(&format!("{options}, cloak_list = {rule}"));
             let row = files.map(|(name, uid, ..)| {
                 let (owner, other) = if uid == JOE { (&joe, &ezk) } else { (&ezk, &joe) };
                 assert_ne!(owner(name), '·', "{rule}: {name} for its owner");

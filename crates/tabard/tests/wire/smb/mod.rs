@@ -1,0 +1,12 @@
+//! SMB.
+
+pub(crate) mod claims;
+mod cloaking;
+mod descriptors;
+mod files;
+mod logins;
+mod connection;
+mod naming;
+mod notify;
+mod opens;
+mod serving;
