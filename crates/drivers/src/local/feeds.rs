@@ -195,7 +195,10 @@ impl Drop for Feed {
         table.bells -= usize::from(self.inbox.has_bell());
         let Some(inboxes) = table.inboxes.get_mut(&self.number) else { return };
         inboxes.retain(|inbox| !Arc::ptr_eq(inbox, &self.inbox));
-        if inboxes.is_empty() {
+        // The kernel would go on reporting every write. Those who only poll can start anew instead.
+        let is_too_wide = self.inbox.interest == Interest::Everything
+            && inboxes.iter().all(|inbox| inbox.interest == Interest::Names && !inbox.has_bell());
+        if inboxes.is_empty() || is_too_wide {
             table.inboxes.remove(&self.number);
             inotify::remove_watch(&self.shared.inotify, self.number).ok();
         }

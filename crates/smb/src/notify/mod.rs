@@ -5,6 +5,7 @@
 
 mod backlog;
 mod subtree;
+mod view;
 mod watcher;
 
 use std::sync::Arc;

@@ -4,14 +4,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use exports::Shared;
 use locks::{Account, Charge};
 use vfs::watch::{Change, Event, Interest};
-use vfs::{At, Cookie, Cx, Detail, Error, Heard, Name, Node, NodeId, Result, Rights, Time, Watch};
+use vfs::{Cookie, Detail, Error, Heard, Node, NodeId, Result, Time, Watch};
 
+use super::view::View;
 use crate::spelling;
 
 const TOP: Slot = 0;
@@ -26,12 +25,6 @@ const MAX_PATH_BYTES: usize = 4096;
 pub(super) type Slot = u64;
 type Bell = Arc<dyn Fn(Slot) + Send + Sync>;
 type Tell<'a> = &'a mut dyn FnMut(News);
-
-#[derive(Clone, Copy)]
-pub(super) struct View<'a> {
-    pub export: &'a Shared,
-    pub cx: &'a Cx<'a>,
-}
 
 pub(super) enum News<'a> {
     /// `dir` is empty, or a path that ends in `\`.
@@ -71,30 +64,6 @@ struct Unread {
     after: Cookie,
     /// It has only just appeared, and entries may have come before its watch did.
     is_new: bool,
-}
-
-impl View<'_> {
-    fn resolve(self, id: &NodeId) -> Result<Node> {
-        let node = self.export.fs().resolve(self.cx, id)?;
-        self.export.check_governs(&node, self.cx.will_block).map(|()| node)
-    }
-
-    /// A directory that the user may list, and that is really there: a link's target is not.
-    fn subdirectory(self, dir: &Node, name: &[u8]) -> Result<Node> {
-        let fs = self.export.fs();
-        let node = fs.lookup(self.cx, At { dir, name: Name::new(name)? })?;
-        self.export.check_governs(&node, self.cx.will_block)?;
-        let is_open = node.attrs.is_dir()
-            && fs.access(self.cx, &node)?.contains(Rights::READ | Rights::EXECUTE);
-        let has_name =
-            |path: PathBuf| path.file_name().is_some_and(|it| it.as_encoded_bytes() == name);
-        let is_here = is_open && node.id != dir.id && fs.parent(self.cx, &node)?.id == dir.id;
-        if is_here && fs.local_path(&node)?.is_none_or(has_name) {
-            Ok(node)
-        } else {
-            Err(Error::Denied)
-        }
-    }
 }
 
 impl Subtree {

@@ -14,7 +14,8 @@ use vfs::watch::{Change, Interest};
 use vfs::{Cx, Fs, NodeId};
 
 use super::backlog::{Action, Answer, Backlog, Filter, Report};
-use super::subtree::{News, Slot, Subtree, View};
+use super::subtree::{News, Slot, Subtree};
+use super::view::View;
 use crate::call::Call;
 use crate::later::Timer;
 use crate::server::Server;

@@ -68,7 +68,9 @@ pub(super) fn end_if(open: &Arc<Open>, is_due: impl Fn(&Open) -> bool) -> Result
     if !is_due(open) {
         return Ok(());
     }
-    if open.options.contains(CreateOptions::DELETE_ON_CLOSE) {
+    if open.options.contains(CreateOptions::DELETE_ON_CLOSE)
+        && !super::deletion::is_dir_with_entries(open)
+    {
         turn.doom(open);
     }
     turn.take_out(open)?;

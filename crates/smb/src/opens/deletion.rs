@@ -49,7 +49,7 @@ pub(crate) fn set_disposition(call: &Call, open: &Arc<Open>, information: &[u8])
     if call.export.flavour().read_only {
         return Err(Status::MEDIA_WRITE_PROTECTED);
     }
-    if open.is_dir && shows_entries(call, &node) {
+    if open.is_dir && shows_entries(call.export, &call.cx, &node) {
         return Err(Status::DIRECTORY_NOT_EMPTY);
     }
     let mut turn = open.file.turn();
@@ -62,9 +62,17 @@ pub(crate) fn set_disposition(call: &Call, open: &Arc<Open>, information: &[u8])
 }
 
 /// Entries that the caller cannot see make the removal itself fail.
-fn shows_entries(call: &Call, dir: &Node) -> bool {
-    call.fs.list(&call.cx, dir, Cookie::START, Detail::Names, &mut |_| ControlFlow::Break(()))
+fn shows_entries(export: &Shared, cx: &Cx, dir: &Node) -> bool {
+    export.fs().list(cx, dir, Cookie::START, Detail::Names, &mut |_| ControlFlow::Break(()))
         == Ok(false)
+}
+
+/// Delete-on-close spares such a directory, and reports no error (MS-FSA 2.1.5.5).
+pub(super) fn is_dir_with_entries(open: &Open) -> bool {
+    let look = |export: &Shared, cx: &Cx| {
+        Ok(shows_entries(export, cx, &path::resolve(export, cx, &open.node_id)?))
+    };
+    open.is_dir && open.tree().act(&open.file.server, look) == Ok(true)
 }
 
 impl State {
