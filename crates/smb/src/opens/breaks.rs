@@ -102,7 +102,7 @@ impl Turn<'_> {
         });
     }
 
-    fn demand_of_all(&mut self, keep: impl Fn(&Lease) -> Caching) -> Caching {
+    pub(super) fn demand_of_all(&mut self, keep: impl Fn(&Lease) -> Caching) -> Caching {
         let ids: Vec<StreamId> = self.streams.iter().map(|stream| stream.id).collect();
         ids.into_iter().map(|id| self.demand(id, &keep)).collect()
     }
@@ -132,9 +132,14 @@ impl Turn<'_> {
     }
 
     fn after_break(&mut self) {
-        for stream in &self.streams {
-            let spent = stream.leases.iter().filter(|it| !it.state.contains(Caching::HANDLES));
-            spent.flat_map(|lease| stream.holders(lease.name)).for_each(close::soon_if_orphan);
+        for Stream { opens, leases, .. } in &self.streams {
+            let keeps = |open: &Open, it: &Lease| {
+                open.lease == Some(it.name) && it.state.contains(Caching::HANDLES)
+            };
+            let orphans = opens.iter().filter(|open| open.is_orphan());
+            orphans
+                .filter(|open| !leases.iter().any(|it| keeps(open, it)))
+                .for_each(close::soon_if_orphan);
         }
         self.settle();
     }

@@ -24,7 +24,7 @@ pub(super) struct LeaseKey {
     pub key: Guid,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum LeaseName {
     /// By the open's persistent id.
     Oplock(u64),

@@ -11,6 +11,7 @@ use super::open::Open;
 use super::path::{self, Link, Path, Place, Spot, Suffix};
 use crate::call::Call;
 use crate::metadata::{self, Attributes, Facts, streams};
+use crate::security;
 use crate::status::{Result, Status};
 use crate::wire::{Reader, utf16};
 
@@ -41,10 +42,11 @@ impl Target {
     }
 
     /// Refuses to replace what Windows would not, and has cached handles to it closed.
-    fn make_way(&self, call: &Call, old: &Node) -> Result<()> {
+    fn make_way(&self, call: &Call, dir: &Node, old: &Node) -> Result<()> {
         if !self.may_replace {
             return Err(Status::OBJECT_NAME_COLLISION);
         }
+        security::grant(call, old, Some(dir), Access::DELETE)?;
         let facts = Facts::of(metadata::File { fs: call.fs, cx: &call.cx, node: old });
         if facts.attributes.intersects(Attributes::DIRECTORY | Attributes::READONLY) {
             return Err(Status::ACCESS_DENIED);
@@ -77,12 +79,13 @@ pub(crate) fn rename(call: &Call, open: &Arc<Open>, information: &[u8]) -> Resul
 fn rename_file(call: &Call, open: &Open, node: &Node, target: &Target, to: Spot) -> Result<()> {
     let (fs, cx) = (call.fs, &open.options.terms(call.cx));
     let from = open.whence.lock().place.link.clone().ok_or(Status::ACCESS_DENIED)?;
+    require_may_add(call, open, &to.dir)?;
     require_room_in(call, &to.dir)?;
     let stays = to.place.link.as_ref().is_some_and(|link| link.is(&from));
     let replaced = to.find(call)?;
     let is_respelling = stays && replaced.as_ref().is_some_and(|old| old.key == node.key);
     if let Some(old) = replaced.as_ref().filter(|_| !is_respelling) {
-        target.make_way(call, old)?;
+        target.make_way(call, &to.dir, old)?;
     }
     if open.is_dir {
         require_nothing_open_below(call, node)?;
@@ -139,11 +142,12 @@ pub(crate) fn link(call: &Call, open: &Arc<Open>, information: &[u8]) -> Result<
 
 fn link_file(call: &Call, open: &Open, node: &Node, target: &Target, to: &Spot) -> Result<()> {
     let (fs, cx, at) = (call.fs, &open.options.terms(call.cx), to.at()?);
+    require_may_add(call, open, &to.dir)?;
     let Some(old) = to.find(call)? else { return Ok(fs.link(cx, node, at).map(drop)?) };
     if old.key == node.key && target.may_replace {
         return Ok(());
     }
-    target.make_way(call, &old)?;
+    target.make_way(call, &to.dir, &old)?;
     // By way of a spare name, so that a link that fails has not cost the old file.
     let spare = format!(".link-{:016x}", call.server.opens.new_id().persistent);
     let spare = vfs::At { name: vfs::Name::new(spare.as_bytes())?, ..at };
@@ -154,6 +158,12 @@ fn link_file(call: &Call, open: &Open, node: &Node, target: &Target, to: &Spot) 
         fs.remove(cx, node, spare)?;
     }
     Ok(replaced.map(drop)?)
+}
+
+/// The directory's descriptor may allow less than its mode does.
+fn require_may_add(call: &Call, open: &Open, dir: &Node) -> Result<()> {
+    let adding = if open.is_dir { Access::APPEND_DATA } else { Access::WRITE_DATA };
+    security::grant(call, dir, None, adding).map(drop)
 }
 
 /// Windows opens the new parent to add a name to it, and does not share deletion meanwhile.

@@ -14,12 +14,15 @@ use crate::call::Call;
 use crate::metadata::{self, Attributes, Extras, Facts, streams};
 use crate::opens::access::{Access, ShareMode};
 use crate::opens::file::{Stream, StreamId, Turn};
-use crate::opens::lease::Wish;
+use crate::opens::lease::{LeaseName, Wish};
 use crate::opens::open::{CreateOptions, Open, Slots, Whence};
 use crate::opens::path::{Spot, Suffix};
 use crate::security;
 use crate::status::{Result, Status};
 use crate::wire::FileId;
+
+/// Bounds the work of breaking them all. Further opens go without.
+const MAX_LEASES_PER_STREAM: usize = 1024;
 
 pub(super) struct Candidate<'a> {
     pub call: &'a Call<'a>,
@@ -198,6 +201,31 @@ impl Candidate<'_> {
         }
     }
 
+    /// The open's lease or oplock, if it gets one, and what that allows.
+    fn lease(
+        &self,
+        turn: &mut Turn,
+        stream: StreamId,
+        share_mode: ShareMode,
+    ) -> Option<(LeaseName, Caching)> {
+        let (call, opens, mut wish) = (self.call, &self.call.server.opens, self.wish?);
+        let others = turn.stream(stream)?.leases.iter().filter(|it| it.name != wish.name).count();
+        let place = (self.node.key, stream);
+        let is_here = |key| *opens.leases.lock().entry(key).or_insert(place) == place;
+        if others >= MAX_LEASES_PER_STREAM || !wish.name.key().is_none_or(is_here) {
+            return None;
+        }
+        // Others wait for a lease's holder, and a stranger to the file must not hold them up.
+        let may_read =
+            || call.fs.access(&call.cx, &self.node).is_ok_and(|it| it.contains(Rights::READ));
+        let is_entitled =
+            self.is_new || !opens.in_grace() && (!share_mode.uses.is_empty() || may_read());
+        if !is_entitled || call.export.options().no_client_cache {
+            wish.state = Caching::empty();
+        }
+        Some((wish.name, turn.grant(stream, wish, self.node.attrs.ctime)))
+    }
+
     /// Nothing can fail from here on.
     fn enter(
         self,
@@ -215,18 +243,8 @@ impl Candidate<'_> {
             turn.streams.push(Stream { id: target.id, name: target.name, ..Stream::default() });
         }
         let has_data = target.id != StreamId::MAIN || self.node.attrs.kind == Kind::File;
-        let wish = self.wish.filter(|_| has_data).filter(|wish| {
-            let place = (self.node.key, target.id);
-            wish.name
-                .key()
-                .is_none_or(|key| *opens.leases.lock().entry(key).or_insert(place) == place)
-        });
-        let may_cache =
-            !call.export.options().no_client_cache && (self.is_new || !opens.in_grace());
-        let cached = wish.map_or(Caching::empty(), |wish| {
-            let state = if may_cache { wish.state } else { Caching::empty() };
-            turn.grant(target.id, Wish { state, ..wish }, self.node.attrs.ctime)
-        });
+        let (lease, cached) =
+            has_data.then(|| self.lease(turn, target.id, share_mode)).flatten().unzip();
         let (tree, place) = (Arc::clone(call.tree), self.spot.place);
         let open = Arc::new(Open {
             id: self.id,
@@ -238,8 +256,11 @@ impl Candidate<'_> {
             file: Arc::clone(turn.file),
             stream: target.id,
             share_mode,
-            lease: wish.map(|wish| wish.name),
-            durable: asked.contexts.durable.filter(|_| cached.contains(Caching::HANDLES)),
+            lease,
+            durable: asked
+                .contexts
+                .durable
+                .filter(|_| cached.is_some_and(|it| it.contains(Caching::HANDLES))),
             claim,
             whence: Mutex::new(Whence { tree, place, is_orphan: false, is_closed: false }),
             lock_sequences: Mutex::default(),

@@ -1,5 +1,6 @@
 //! A new open against SMB's others: share modes, and the leases that must make way.
 
+use foldhash::HashSet;
 use locks::Caching;
 
 use crate::call::Call;
@@ -21,30 +22,16 @@ pub(super) struct Contender {
 impl Contender {
     /// Starts the breaks that are needed. `PENDING` if any must end first.
     pub(super) fn clear_way(&self, call: &Call, turn: &mut Turn) -> Result<()> {
-        let rivals: Vec<_> = turn
-            .opens()
-            .filter(|it| self.conflicts_with(it))
-            .map(|it| (it.stream, it.lease))
-            .collect();
+        let rivals: HashSet<_> =
+            turn.opens().filter(|it| self.conflicts_with(it)).map(|it| it.lease).collect();
         if !rivals.is_empty() {
             // A rival may be a handle that only a cache keeps open.
-            let mut outstanding = Caching::empty();
-            for (stream, name) in
-                rivals.into_iter().filter(|(_, name)| name.is_some() && *name != self.lease)
-            {
-                outstanding |= turn.demand(stream, |lease| {
-                    if Some(lease.name) == name {
-                        self.leaves_to_rival(lease)
-                    } else {
-                        Caching::all()
-                    }
-                });
-            }
-            return Err(if outstanding.is_empty() {
-                Status::SHARING_VIOLATION
-            } else {
-                turn.wait(call, None)
-            });
+            let is_rival = |name| rivals.contains(&name) && name != self.lease;
+            let keep = |it: &Lease| {
+                if is_rival(Some(it.name)) { self.leaves_to_rival(it) } else { Caching::all() }
+            };
+            let is_final = turn.demand_of_all(keep).is_empty();
+            return Err(if is_final { Status::SHARING_VIOLATION } else { turn.wait(call, None) });
         }
         let outstanding = turn.demand(self.stream, |lease| self.leaves_to(lease));
         let awaited =

@@ -40,11 +40,12 @@ pub(crate) fn create(call: &Call, out: &mut Writer) -> Result<()> {
             let mut attempts = (0..ATTEMPTS).filter_map(|_| attempt(call, &asked).transpose());
             call.outwait_delay(attempts.next().unwrap_or(Err(Status::OBJECT_NAME_COLLISION)))
         }
-    }?;
+    };
     if call.tree.has_ended() {
         close::tree_ended(call.server, call.tree, Ending::Disconnected);
         return Err(Status::NETWORK_NAME_DELETED);
     }
+    let opened = opened?;
     call.pass_on(opened.open.id);
     opened.put(call, &sent.contexts, out);
     Ok(())
@@ -84,9 +85,16 @@ fn attempt(call: &Call, asked: &Asked) -> Result<Option<Opened>> {
     {
         return Ok(None);
     }
-    Candidate { call, asked, id, spot, node, is_new, wish, holder, charge }
-        .admit(&mut turn)
-        .map(Some)
+    let (seen, candidate) =
+        (node.attrs, Candidate { call, asked, id, spot, node, is_new, wish, holder, charge });
+    let mut opened = candidate.admit(&mut turn)?;
+    drop(turn);
+    // A change between the look-up and the grant has broken no lease, so the reply must show it.
+    let open = &opened.open;
+    if !is_new && open.lease.is_some() && open.node(call).is_ok_and(|now| now.attrs != seen) {
+        opened.facts = close::facts(call, open).unwrap_or(opened.facts);
+    }
+    Ok(Some(opened))
 }
 
 fn as_it_is(call: &Call, open: Arc<Open>) -> Result<Opened> {
@@ -107,8 +115,7 @@ fn settle_with_earlier(call: &Call, asked: &Asked, node: &Node) -> Result<Option
         if tree.session.client_guid == call.session.client_guid
             && old.create_guid == new.create_guid
         {
-            let is_replay =
-                call.header.flags.contains(Flags::REPLAY) && tree.id == call.tree.id;
+            let is_replay = call.header.flags.contains(Flags::REPLAY) && tree.id == call.tree.id;
             return if is_replay { Ok(Some(open)) } else { Err(Status::DUPLICATE_OBJECTID) };
         }
         let is_same_app = new.app_instance.is_some() && old.app_instance == new.app_instance;

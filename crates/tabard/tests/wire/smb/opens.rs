@@ -103,6 +103,15 @@ fn a_tree_has_only_so_many_opens() {
 }
 
 #[test]
+fn whoever_may_not_read_a_file_gets_no_lease_to_hold_others_up_with() {
+    let site = site();
+    let glance = Create { access: 0x80, ..Create::to_read("file") };
+    assert_eq!(alice(&site).lease(glance.clone()).1, EVERYTHING);
+    site.tree.sh("touch private; chmod 600 private");
+    assert_eq!(alice(&site).lease(Create { path: "private", ..glance }).1, 0);
+}
+
+#[test]
 fn version_3_waits_for_cached_writes_and_breaks_cached_reads() {
     let site = site();
     let (mut smb, nfs) = (alice(&site), site.client(USER));
