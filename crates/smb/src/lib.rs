@@ -16,6 +16,7 @@ mod notify;
 mod opens;
 mod pipes;
 mod security;
+mod sequence;
 mod server;
 mod service;
 mod session;

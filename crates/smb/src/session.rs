@@ -13,6 +13,7 @@ use crate::allowance::Portion;
 use crate::auth::Login;
 use crate::crypto::{Cipher, Sealer, Signer, Signing};
 use crate::link::{Channel, Link};
+use crate::sequence::ChannelSequence;
 use crate::server::Server;
 use crate::status::{Result, Status};
 use crate::tree::{Ending, Tree};
@@ -34,6 +35,7 @@ pub(crate) struct Session {
     pub signer: Option<Arc<Signer>>,
     pub sealer: Option<Sealer>,
     pub must_sign: bool,
+    pub sequence: ChannelSequence,
     pub state: Mutex<State>,
     pub _counted: Portion,
 }

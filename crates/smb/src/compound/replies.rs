@@ -85,8 +85,10 @@ impl<'a> Replies<'a> {
     ) {
         let signer = signer.filter(|_| self.sealed_by.is_none());
         let mut flags = request.flags & (Flags::RELATED | Flags::PRIORITY | Flags::ASYNC);
-        // There is no key for a session that is gone, but clients heed the reply only if it has the flag.
-        let is_keyless = status == Status::USER_SESSION_DELETED && request.flags.contains(Flags::SIGNED);
+        // With a session goes its key. Clients still want the flag, and then check nothing.
+        let is_keyless = matches!(status, Status::USER_SESSION_DELETED | Status::INVALID_PARAMETER)
+            && request.flags.contains(Flags::SIGNED)
+            && self.sealed_by.is_none();
         flags.set(Flags::SIGNED, signer.is_some() || is_keyless);
         flags.insert(Flags::RESPONSE);
         if (request.command, status) == (Command::CREATE, Status::SUCCESS) {

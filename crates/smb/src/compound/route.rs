@@ -13,6 +13,8 @@ use crate::status::{Result, Status};
 use crate::tree::Ending;
 use crate::wire::{Command, Header, Writer};
 
+const CHANGES: [Command; 3] = [Command::WRITE, Command::SET_INFO, Command::IOCTL];
+
 /// A request, and what the reply needs to know of it.
 pub(super) struct Errand {
     /// With the ids that it has inherited or made.
@@ -103,8 +105,13 @@ impl Errand {
             _ if validate::is_asked(request) => validate::validate(request, out),
             None => dispatch::on_pipes(request, out),
             Some(export) => {
+                let is_sequenced =
+                    session.dialect.is_smb3() && CHANGES.contains(&self.header.command);
+                let _running =
+                    is_sequenced.then(|| session.sequence.begin(&self.header)).transpose()?;
                 let cx = Cx {
                     durable: export.options().sync,
+                    through_open: true,
                     will_block,
                     arrived: Some(arrived),
                     sender: Some(&**link),

@@ -152,7 +152,7 @@ impl Setup<'_> {
             Purpose::New => self.open(login, keying)?,
             Purpose::Bind(session) => {
                 let keying = keying.filter(|_| session.login.is_same_user(&login));
-                let signer = keying.ok_or(Status::ACCESS_DENIED)?.signer(session.signing)?;
+                let signer = keying.ok_or(Status::ACCESS_DENIED)?.signer(self.terms.signing)?;
                 session.bind(server, link, Some(Arc::new(signer)))?;
                 Arc::clone(session)
             }
@@ -184,6 +184,7 @@ impl Setup<'_> {
             must_sign: signer.is_some() && (server.requires_signing || self.asks_for_signing),
             signer: signer.map(Arc::new),
             sealer: sealer.transpose()?,
+            sequence: Default::default(),
             state: Default::default(),
             _counted: server.allowances.sessions.take(link.address(), 1)?,
         });

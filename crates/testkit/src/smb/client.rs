@@ -43,7 +43,7 @@ impl Reply {
     }
 
     pub fn is_signed(&self) -> bool {
-        self.message[16] & SIGNED != 0
+        self.message[16] & SIGNED != 0 && self.message[48..64] != [0; 16]
     }
 
     /// The output of a query, a listing or a notification.
