@@ -3,7 +3,7 @@
 # by scripts/test and .ci/run, from the top of the repository.
 
 build_packages=(ca-certificates gcc libc6-dev)
-guest_packages=(iproute2 kmod qemu-system-x86 xz-utils zstd)
+guest_packages=(cifs-utils iproute2 keyutils kmod qemu-system-x86 xz-utils zstd)
 test_packages=(acl attr curl e2fsprogs git libnfs-utils netbase nfs4-acl-tools python3 sqlite3 strace xfsprogs xfsprogs)
 # The tests run programs from these, in private networks, and want no service.
 daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd)

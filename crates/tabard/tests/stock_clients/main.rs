@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod cifs;
 mod delegations;
 mod everyday;
 mod features;
