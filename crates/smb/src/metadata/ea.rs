@@ -52,12 +52,15 @@ pub(crate) fn find<'a>(names: &'a [Vec<u8>], name: &[u8]) -> Option<&'a [u8]> {
     names.iter().find(|stored| *stored == name).or_else(alike).map(Vec::as_slice)
 }
 
-/// The room that a list of them all would take.
+/// The room that a list of them all would take, counted no further than Windows would allow.
 pub(super) fn size(file: File, names: &[Vec<u8>]) -> Result<u32> {
     let mut size = 0;
     for name in names.iter().filter(|name| !is_private(name)) {
         let len = value(file, name)?.map_or(0, |value| Entry { name, value: &value }.len());
         size += len.next_multiple_of(4);
+        if size > u16::MAX.into() {
+            break;
+        }
     }
     Ok(size.try_into().unwrap_or(u32::MAX))
 }

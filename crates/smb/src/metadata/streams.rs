@@ -12,6 +12,8 @@ const VERSION: u8 = 1;
 
 /// Some file systems have room for less.
 pub(crate) const MAX_LEN: usize = MAX_VALUE_LEN - 1;
+/// Linux lists none of a file's attributes once their names pass 64 KiB.
+pub(super) const MAX_COUNT: usize = 128;
 
 pub(crate) fn names(file: File) -> Result<Vec<String>> {
     let name = |xattr: &Vec<u8>| Some(str::from_utf8(xattr).ok()?.strip_prefix(PREFIX)?.to_owned());
@@ -26,8 +28,11 @@ pub(crate) fn find(file: File, name: &str) -> Result<Option<String>> {
 /// Makes an empty stream, unless the name is taken.
 pub(crate) fn create(file: File, name: &str) -> Result<()> {
     let _turn = file.lock_xattrs();
-    if find(file, name)?.is_some() {
+    let taken = names(file)?;
+    if taken.iter().any(|stored| is_alike(stored, name)) {
         return Err(Status::OBJECT_NAME_COLLISION);
+    } else if taken.len() >= MAX_COUNT {
+        return Err(Status::DISK_FULL);
     }
     store(file, name, XattrEdit::Create(&[VERSION]))
 }

@@ -70,6 +70,14 @@ fn a_stream_grows_with_zeros_up_to_its_limit() {
 }
 
 #[test]
+fn a_file_has_only_so_many_streams() {
+    with_file(|file| {
+        (0..streams::MAX_COUNT).try_for_each(|n| streams::create(file, &n.to_string())).unwrap();
+        assert_eq!(streams::create(file, "more"), Err(Status::DISK_FULL));
+    });
+}
+
+#[test]
 fn eas_ignore_case_and_cannot_reach_the_servers_own() {
     with_file(|file| {
         streams::create(file, "s").unwrap();
