@@ -38,4 +38,5 @@ mod versions;
 
 mod samples;
 mod site;
+mod smb;
 mod strace;
