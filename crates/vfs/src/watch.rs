@@ -18,8 +18,10 @@ pub enum Interest {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// Made, or moved in from another directory. It may have replaced an entry.
     Added,
+    /// From another directory. Like a rename, it may have replaced an entry.
+    MovedIn,
+    /// Or moved out.
     Removed,
     /// Within the directory.
     Renamed {

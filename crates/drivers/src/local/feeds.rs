@@ -147,7 +147,8 @@ impl Table {
     fn translate(&mut self, raw: &inotify::Event, departure: &mut Option<Departure>) {
         let (number, cookie, flags) = (raw.wd(), raw.cookie(), raw.events());
         let mut change = match flags - ReadFlags::ISDIR {
-            ReadFlags::CREATE | ReadFlags::MOVED_TO => Change::Added,
+            ReadFlags::CREATE => Change::Added,
+            ReadFlags::MOVED_TO => Change::MovedIn,
             ReadFlags::DELETE | ReadFlags::MOVED_FROM => Change::Removed,
             other if other.contains(ReadFlags::ATTRIB) => Change::Attributes,
             _ => Change::Data,

@@ -40,13 +40,14 @@ impl Feeds {
     }
 
     pub(super) fn moved(&mut self, number: Number, from: Place, to: Place, is_dir: bool) {
-        if from.dir != to.dir {
+        let change = if from.dir == to.dir {
+            self.forget(number, from);
+            Change::Renamed { from: from.name.as_bytes().into() }
+        } else {
             self.unnamed(number, from, is_dir);
-            return self.named(number, to, is_dir);
-        }
-        self.forget(number, from);
+            Change::MovedIn
+        };
         self.names.insert((number, to.dir, to.name.as_bytes().into()));
-        let change = Change::Renamed { from: from.name.as_bytes().into() };
         self.post(to.dir, change, to.name.as_bytes(), is_dir);
     }
 

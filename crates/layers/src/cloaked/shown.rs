@@ -81,7 +81,8 @@ impl View<'_> {
                 tell(Change::Removed, from, is_dir);
             }
             match (before, now, &event.change) {
-                (Some(_), Some(is_dir), change @ (Change::Data | Change::Attributes)) => {
+                (Some(_), Some(is_dir), change @ (Change::Data | Change::Attributes))
+                | (_, Some(is_dir), change @ Change::MovedIn) => {
                     tell(change.clone(), &event.name, is_dir);
                 }
                 (_, Some(is_dir), _) => tell(Change::Added, &event.name, is_dir),

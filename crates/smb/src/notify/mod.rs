@@ -4,6 +4,7 @@
 //! origin reach it the same way, through [`vfs::Fs::watch`] and as the open's user.
 
 mod backlog;
+mod queue;
 mod subtree;
 mod view;
 mod watcher;

@@ -3,7 +3,6 @@
 //! Events are collected when a bell rings, whether a request waits or not, so that new directories
 //! are soon watched. Locks are taken in this order: `subtree`, a driver's, `rung` or `queue`.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -13,7 +12,8 @@ use parking_lot::Mutex;
 use vfs::watch::{Change, Interest};
 use vfs::{Cx, Fs, NodeId};
 
-use super::backlog::{Action, Answer, Backlog, Filter, Report};
+use super::backlog::{Action, Answer, Filter, Report};
+use super::queue::Queue;
 use super::subtree::{News, Slot, Subtree};
 use super::view::View;
 use crate::call::Call;
@@ -51,6 +51,8 @@ pub(super) struct Watcher {
     subtree: Mutex<Option<Running>>,
     rung: Mutex<Rung>,
     queue: Mutex<Queue>,
+    /// That of the latest request, since a durable open can move.
+    tree: Mutex<Arc<Tree>>,
     _pages: Charge,
 }
 
@@ -67,15 +69,6 @@ struct Rung {
     is_due: bool,
 }
 
-struct Queue {
-    backlog: Backlog,
-    /// Oldest first, with what has been set aside for each.
-    waiting: VecDeque<(Waker, Option<Backlog>)>,
-    /// That of the latest request, since a durable open can move.
-    tree: Arc<Tree>,
-    is_closed: bool,
-}
-
 /// A request's place in the queue, which it gives up however it ends.
 struct Place(Arc<Watcher>, Waker);
 
@@ -87,14 +80,14 @@ impl Watcher {
         if !pages.has_room() {
             return Err(Status::INSUFFICIENT_RESOURCES);
         }
-        let (backlog, tree) = (Backlog::new(room), Arc::clone(call.tree));
         Ok(Arc::new(Self {
             terms: *terms,
             server: Arc::clone(call.server),
             subdirectories: quotas.subdirectories.account(holder),
             subtree: Mutex::default(),
             rung: Mutex::default(),
-            queue: Mutex::new(Queue { backlog, waiting: VecDeque::new(), tree, is_closed: false }),
+            queue: Mutex::new(Queue::new(room)),
+            tree: Mutex::new(Arc::clone(call.tree)),
             _pages: pages.charge(1 + room / PAGE_BYTES),
         }))
     }
@@ -106,28 +99,15 @@ impl Watcher {
         room: usize,
         is_doomed: impl Fn() -> bool,
     ) -> Result<Answer> {
-        let waker = call.waker();
         let place = call.take_kept().unwrap_or_else(|| {
-            self.queue.lock().tree = Arc::clone(call.tree);
-            Place(Arc::clone(self), waker.clone())
+            *self.tree.lock() = Arc::clone(call.tree);
+            self.queue.lock().join(call.waker(), call.header.message_id);
+            Place(Arc::clone(self), call.waker())
         });
         self.collect(call.export, &call.cx).inspect_err(|_| self.stop())?;
-        let mut queue = self.queue.lock();
-        if queue.is_closed {
-            return Err(Status::NOTIFY_CLEANUP);
-        }
-        let news = match queue.waiting.iter_mut().find(|(other, _)| *other == waker) {
-            Some((_, set_aside)) => set_aside.take(),
-            None => {
-                queue.waiting.push_back((waker, None));
-                Some(queue.backlog.take()).filter(|backlog| !backlog.is_empty())
-            }
-        };
-        if let Some(news) = news {
-            queue.waiting.retain(|(other, _)| *other != place.1);
+        if let Some(news) = self.queue.lock().take_for(&place.1)? {
             return Ok(news.answer(room));
         }
-        drop(queue);
         // Asked only now, so that a deletion cannot slip in between.
         if is_doomed() {
             return Err(Status::DELETE_PENDING);
@@ -137,20 +117,18 @@ impl Watcher {
     }
 
     pub(super) fn fail_waiting(&self, status: Status) {
-        let wakers: Vec<_> = self.queue.lock().waiting.iter().map(|(it, _)| it.clone()).collect();
-        wakers.iter().for_each(|waker| waker.fail(status));
+        self.queue.lock().fail_all(status);
     }
 
     pub(super) fn close(&self) {
-        self.queue.lock().is_closed = true;
-        self.fail_waiting(Status::NOTIFY_CLEANUP);
+        self.queue.lock().close();
         self.stop();
     }
 
     /// After a failure. A later request may start anew, and must then be told that it missed some.
     fn stop(&self) {
         let running = self.subtree.lock().take();
-        running.inspect(|_| self.queue.lock().backlog.lose());
+        running.inspect(|_| self.queue.lock().note_gap());
         self.rung.lock().slots.clear();
     }
 
@@ -164,7 +142,7 @@ impl Watcher {
     }
 
     fn answer_bell(self: &Arc<Self>) {
-        let tree = Arc::clone(&self.queue.lock().tree);
+        let tree = Arc::clone(&self.tree.lock());
         if let Err(status) = tree.act(&self.server, |export, cx| self.collect(export, cx)) {
             self.stop();
             self.fail_waiting(status);
@@ -181,7 +159,7 @@ impl Watcher {
 
     fn collect(self: &Arc<Self>, export: &Shared, cx: &Cx) -> Result<()> {
         let mut running = self.subtree.lock();
-        if self.queue.lock().is_closed {
+        if self.queue.lock().is_closed() {
             return Ok(());
         }
         let stack = Arc::downgrade(export.fs());
@@ -231,10 +209,12 @@ impl Watcher {
         let wants_name = wants(if is_dir { Filter::DIR_NAME } else { Filter::FILE_NAME });
         let path = |name| [dir, &crate::spelling::shown(name)].concat();
         let action = match change {
-            Change::Added if wants_name => Action::Added,
+            Change::Added | Change::MovedIn if wants_name => Action::Added,
             Change::Removed if wants_name => Action::Removed,
             Change::Renamed { from } if wants_name => Action::Renamed { from: path(from) },
-            Change::Renamed { .. } if !is_dir && wants(TOUCHED_BY_RENAME) => Action::Modified,
+            Change::Renamed { .. } | Change::MovedIn if !is_dir && wants(TOUCHED_BY_RENAME) => {
+                Action::Modified
+            }
             Change::Data if wants(DATA) => Action::Modified,
             Change::Attributes if wants(ATTRIBUTES) => Action::Modified,
             _ => return,
@@ -243,33 +223,8 @@ impl Watcher {
     }
 }
 
-impl Queue {
-    /// `None` stands for changes that cannot be named.
-    fn tell(&mut self, report: Option<Report>) {
-        match report {
-            Some(report) => self.backlog.push(report),
-            None => self.backlog.lose(),
-        }
-        self.serve();
-    }
-
-    /// The first change completes the oldest request, and later ones wait for the next.
-    fn serve(&mut self) {
-        let unserved = self.waiting.iter_mut().find(|(_, set_aside)| set_aside.is_none());
-        if let Some((waker, set_aside)) = unserved.filter(|_| !self.backlog.is_empty()) {
-            *set_aside = Some(self.backlog.take());
-            waker.wake();
-        }
-    }
-}
-
 impl Drop for Place {
     fn drop(&mut self) {
-        let mut queue = self.0.queue.lock();
-        let at = queue.waiting.iter().position(|(waker, _)| *waker == self.1);
-        if let Some((_, Some(untold))) = at.and_then(|at| queue.waiting.remove(at)) {
-            queue.backlog.restore(untold);
-            queue.serve();
-        }
+        self.0.queue.lock().leave(&self.1);
     }
 }

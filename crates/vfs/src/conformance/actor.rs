@@ -217,6 +217,7 @@ impl<'a> Actor<'a> {
         let tell = |Event { change, name, is_dir, .. }: &Event| {
             let what = match change {
                 Change::Renamed { from } => format!("renamed {}", from.escape_ascii()),
+                Change::MovedIn => "moved in".into(),
                 other => format!("{other:?}").to_lowercase(),
             };
             format!("{what} {}{}", name.escape_ascii(), if *is_dir { "/" } else { "" })

@@ -26,7 +26,8 @@ pub(super) fn every_change_to_an_entry_is_heard(fs: &dyn Fs) {
     alice.rename("d/f", "d/g").unwrap();
     alice.rename("d/old", "out").unwrap();
     alice.link("out", "d/in").unwrap();
-    assert_eq!(heard(), "renamed f g, removed old, added in");
+    alice.rename("out", "d/back").unwrap();
+    assert_eq!(heard(), "renamed f g, removed old, added in, moved in back");
     alice.chmod("d", 0o750).unwrap();
     alice.file("d/sub/deeper", 0o600);
     alice.remove("d/g").unwrap();
