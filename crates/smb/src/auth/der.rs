@@ -24,7 +24,7 @@ pub(super) fn take<'a>(input: &mut &'a [u8], tag: u8) -> Result<&'a [u8]> {
 pub(super) fn take_if<'a>(input: &mut &'a [u8], tag: u8) -> Result<Option<&'a [u8]>> {
     let Some(mut rest) = input.strip_prefix(&[tag]) else { return Ok(None) };
     let len = match *rest.split_off_first().ok_or(MALFORMED)? {
-        short @ ..0x80 => short.into(),
+        short @ ..=0x7F => short.into(),
         long @ 0x81..=0x84 => {
             let digits = rest.split_off(..usize::from(long & 0x7F)).ok_or(MALFORMED)?;
             digits.iter().fold(0, |len, digit| len << 8 | usize::from(*digit))

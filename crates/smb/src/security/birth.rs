@@ -31,7 +31,7 @@ impl Birth {
         asked: Option<&[u8]>,
     ) -> Result<Self> {
         let mut asked = asked.map(Descriptor::read).transpose()?.unwrap_or_default();
-        asked.dacl = asked.dacl.map(Dacl::as_set);
+        asked.dacl = asked.dacl.map(Dacl::once_set);
         setting::check_denials(asked.dacl.as_ref().map_or(&[], Dacl::listed))?;
         let kept = kept::load(call, parent)?;
         if let Some(kept) = &kept {

@@ -132,7 +132,7 @@ fn read_aces(mut acl: Reader) -> Result<Vec<Ace>> {
 
 impl Dacl {
     /// A DACL stays marked as inherited automatically only if its setter asks for that too.
-    pub(super) fn as_set(mut self) -> Self {
+    pub(super) fn once_set(mut self) -> Self {
         if !self.control.contains(Control::AUTO_INHERIT_REQUESTED) {
             self.control -= Control::AUTO_INHERITED;
         }

@@ -124,7 +124,10 @@ pub(crate) fn set(call: &Call, open: &Open, parts: u32, descriptor: &[u8]) -> Re
     let changes = Descriptor {
         owner: sent.owner.filter(|_| parts.contains(Parts::OWNER)),
         group: sent.group.filter(|_| parts.contains(Parts::GROUP)),
-        dacl: parts.contains(Parts::DACL).then(|| sent.dacl.unwrap_or_default()).map(Dacl::as_set),
+        dacl: parts
+            .contains(Parts::DACL)
+            .then(|| sent.dacl.unwrap_or_default())
+            .map(Dacl::once_set),
     };
     setting::apply(call, &open.node(call)?, changes)
 }
