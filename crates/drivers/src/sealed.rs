@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use vfs::permission::{allows, require_dir, require_file};
 use vfs::{
-    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, FileKey, Fs, Kind,
-    Lease, ListSink, LockMirror, New, Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs,
-    Space, Spot, Stability, Time, Verifier, Volume, Written, XattrEdit, xattr,
+    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, FileKey, Fs,
+    Heard, Kind, Lease, ListSink, LockMirror, New, Node, NodeId, Opened, ReadSink, Result, Rights,
+    SetAttrs, Space, Spot, Stability, Time, Verifier, Volume, Watch, Written, XattrEdit, xattr,
 };
 
 use crate::uncontested::Uncontested;
@@ -54,6 +54,7 @@ pub(crate) fn attrs(kind: Kind, mode: u32, size: u64, file_id: u64, time: Time) 
         atime: time,
         mtime: time,
         ctime: time,
+        birth: None,
     }
 }
 
@@ -216,6 +217,10 @@ impl<T: Tree> Fs for Sealed<T> {
             return Err(Error::ReadOnly);
         }
         Ok(Box::new(Open(file.key)))
+    }
+
+    fn watch(&self, _: &Cx, _: &Node, _: &mut Watch) -> Result<Heard> {
+        Err(Error::Unsupported)
     }
 }
 

@@ -6,6 +6,7 @@ mod live;
 mod model;
 mod rate;
 mod security;
+mod smb;
 mod source;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
@@ -15,9 +16,10 @@ pub use file::{
 };
 pub use live::{
     Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Pass, Place, PseudoDir, Refusal,
-    Table, Visitor, Walker,
+    Shared, SmbVisitor, Table, Visitor, Walker,
 };
 pub use model::{Entry, Export, Flavour, Fsid, Options};
 pub use rate::{Rate, Rates};
 pub use security::{Security, Transports};
+pub use smb::{Method, Smb};
 pub use source::{Reading, Source};

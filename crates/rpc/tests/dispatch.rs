@@ -192,7 +192,7 @@ fn each_call_gets_the_reply_that_the_rfc_prescribes() {
 fn what_is_not_a_call_closes_the_connection() {
     let rig = Rig::new();
     for record in [&[][..], &[42, 0], &[42, 0, 2, PROGRAM, 3], &accepted(&[0])] {
-        assert_eq!(rig.connect().ask(record), []);
+        assert_eq!(rig.connect().ask(record), [0_u32; 0]);
     }
 }
 

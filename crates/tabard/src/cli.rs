@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use exports::Rate;
 
+use crate::accounts::UserArgs;
 use crate::bench::Bench;
 use crate::grant::GrantArgs;
 use crate::mount::MountArgs;
@@ -67,6 +68,8 @@ pub(crate) enum Command {
     Bench(Bench),
     /// Admit one user from some machines for the life of a batch job
     Grant(GrantArgs),
+    /// Manage who may log in over SMB with a password
+    User(UserArgs),
     /// Make, replace or revoke a key that signs snapshots
     #[command(subcommand)]
     Key(KeyCommand),
@@ -116,7 +119,7 @@ pub(crate) struct Check {
     #[command(flatten)]
     pub files: ExportsFiles,
 
-    /// Keytab with the server's nfs/ key [default: the system's, if an export asks for Kerberos]
+    /// Keytab with the server's nfs/ and cifs/ keys [default: the system's, if an export asks for Kerberos]
     #[arg(long, value_name = "FILE")]
     pub keytab: Option<PathBuf>,
 
@@ -149,6 +152,10 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "N")]
     pub port: Option<u16>,
 
+    /// Port for SMB, opened only if an export has smb=; 0 picks a free one [default: 445]
+    #[arg(long, value_name = "N")]
+    pub smb_port: Option<u16>,
+
     /// Versions of NFS to serve, of 2, 3 and 4 [default: 3,4]
     #[arg(long, value_name = "N,N")]
     pub nfs_versions: Option<Versions>,
@@ -174,7 +181,7 @@ pub(crate) struct Serve {
     #[arg(long)]
     pub no_rpcbind: bool,
 
-    /// Keytab with the server's nfs/ key [default: the system's, if an export asks for Kerberos]
+    /// Keytab with the server's nfs/ and cifs/ keys [default: the system's, if an export asks for Kerberos]
     #[arg(long, value_name = "FILE")]
     pub keytab: Option<PathBuf>,
 

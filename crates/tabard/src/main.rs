@@ -1,5 +1,6 @@
 //! The `tabard` command.
 
+mod accounts;
 mod answer;
 mod bench;
 mod check;
@@ -11,6 +12,7 @@ mod failure;
 mod grant;
 mod kerberos;
 mod mount;
+mod naming;
 mod node;
 mod output;
 mod plan;
@@ -71,6 +73,7 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         Command::Mount(args) => mount::mount(args, &settings, output),
         Command::Bench(args) => bench::bench(args, output),
         Command::Grant(args) => grant::grant(args, &settings, output),
+        Command::User(args) => accounts::user(args, &settings, output),
         Command::Key(command) => snapshot::key(command, output),
         Command::Publish(args) => snapshot::publish(args, &settings, output),
         Command::Get(args) => snapshot::get(args, &settings, output),

@@ -13,6 +13,7 @@ use locks::Arbiter;
 use net::Transport;
 use vfs::Fs;
 
+use crate::naming::Naming;
 use crate::snapshot::Sources;
 
 const MEMORY_BYTES: u64 = 1 << 30;
@@ -30,6 +31,7 @@ pub(crate) struct Stacks {
     arbiter: Arc<Arbiter>,
     authorities: Authorities,
     volumes: HashMap<VolumeKey, Arc<dyn Fs>>,
+    naming: Naming,
     /// Exports must be opened here before their stacks are built.
     pub snapshots: Sources,
     /// For all exports together.
@@ -40,8 +42,8 @@ pub(crate) struct Stacks {
 
 impl Stacks {
     pub(crate) fn new(host: Arc<Host>, arbiter: Arc<Arbiter>, authorities: Authorities) -> Self {
-        let (volumes, snapshots, rates, meters) = Default::default();
-        Self { host, arbiter, authorities, volumes, snapshots, rates, meters }
+        let (volumes, naming, snapshots, rates, meters) = Default::default();
+        Self { host, arbiter, authorities, volumes, naming, snapshots, rates, meters }
     }
 
     /// Drivers of the previous table that this one does not use are let go.
@@ -49,6 +51,7 @@ impl Stacks {
         let mut previous = std::mem::take(&mut self.volumes);
         self.meters.clear();
         self.snapshots.keep_only(&exports);
+        self.naming.load(&exports);
         self.host.fix_in_place(&paths_of(&exports));
         Table::new(exports, key, self.authorities.clone(), |path, options, flavour| {
             self.volumes.extend(previous.remove_entry(&volume_key(path, options)));
@@ -58,13 +61,15 @@ impl Stacks {
 
     pub(crate) fn stack(&mut self, path: &Path, options: &Options, flavour: &Flavour) -> RangeMap {
         let driver = self.volume(path, options);
-        let mut fs: Arc<dyn Fs> = Arc::new(Arbitrated::new(driver, Arc::clone(&self.arbiter)));
+        let mut fs: Arc<dyn Fs> =
+            Arc::new(Arbitrated::new(driver.clone(), Arc::clone(&self.arbiter)));
         if flavour.read_only {
             fs = Arc::new(ReadOnly::new(fs));
         }
         if let Some(cloak) = &options.cloak {
             fs = Arc::new(Cloaked::new(fs, Arc::clone(cloak)));
         }
+        fs = self.naming.stack(fs, driver, (path, options, flavour));
         fs = self.paced(fs, Some(path), options.rates);
         fs = self.paced(fs, None, self.rates);
         let needs_grant = options.needs_grant(flavour);

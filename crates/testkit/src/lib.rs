@@ -9,6 +9,7 @@ mod namespace;
 mod node;
 mod server;
 mod slapd;
+pub mod smb;
 mod web;
 
 use std::thread::sleep;

@@ -125,6 +125,7 @@ impl Snapshot {
                 let listed = opaque.then(|| self.looked_up.changed()).unwrap_or_default();
                 Attrs {
                     ctime: root.changed.max(listed),
+                    birth: None,
                     ..of(Kind::Directory, 0o755, DIRECTORY_SIZE)
                 }
             }

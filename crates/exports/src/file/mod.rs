@@ -23,6 +23,7 @@ mod root;
 mod rule_sets;
 mod rule_syntax;
 mod scanner;
+mod shares;
 mod text;
 mod values;
 mod vocabulary;

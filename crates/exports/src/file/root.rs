@@ -53,6 +53,11 @@ impl Root {
             | Meaning::CloakList
             | Meaning::Bandwidth
             | Meaning::Operations
+            | Meaning::Smb
+            | Meaning::SmbGuest
+            | Meaning::SmbEncrypt
+            | Meaning::Casefold(_)
+            | Meaning::FollowSymlinks(_)
             | Meaning::Fsid => return Ok(()),
             // Their values are never used.
             Meaning::Inert | Meaning::Reexport | Meaning::Replicas => return Ok(()),

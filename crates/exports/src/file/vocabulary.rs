@@ -44,6 +44,11 @@ pub(super) enum Meaning {
     CloakList,
     Bandwidth,
     Operations,
+    Smb,
+    SmbGuest,
+    SmbEncrypt,
+    Casefold(bool),
+    FollowSymlinks(bool),
     /// Its feature is not in this version.
     Unsupported,
 }
@@ -123,10 +128,14 @@ const ADDED: &[(&str, Meaning)] = &[
     ("authority", Meaning::Reading(ReadingOption::Authority)),
     ("serial", Meaning::Reading(ReadingOption::Serial)),
     ("grants", Meaning::Switch(Switch::Grants, true)),
-    ("smb", Meaning::Unsupported),
+    ("smb", Meaning::Smb),
+    ("smb_guest", Meaning::SmbGuest),
+    ("smb_encrypt", Meaning::SmbEncrypt),
     ("owners", Meaning::Unsupported),
-    ("casefold", Meaning::Unsupported),
-    ("follow_symlinks", Meaning::Unsupported),
+    ("casefold", Meaning::Casefold(true)),
+    ("no_casefold", Meaning::Casefold(false)),
+    ("follow_symlinks", Meaning::FollowSymlinks(true)),
+    ("no_follow_symlinks", Meaning::FollowSymlinks(false)),
     ("dircache", Meaning::Unsupported),
     ("audit", Meaning::Unsupported),
     ("encrypt", Meaning::Unsupported),
@@ -150,7 +159,12 @@ impl Meaning {
     pub(super) fn takes_path(self) -> bool {
         matches!(
             self,
-            Self::Mountpoint | Self::Replicas | Self::Source | Self::Reading(_) | Self::MapStatic
+            Self::Mountpoint
+                | Self::Replicas
+                | Self::Source
+                | Self::Reading(_)
+                | Self::MapStatic
+                | Self::Smb
         )
     }
 

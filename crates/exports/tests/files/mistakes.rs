@@ -86,9 +86,19 @@ fn options() {
 }
 
 #[test]
+fn shares() {
+    check(&[
+        ("/ *(smb=^a/b)", "not a share name"),
+        ("/ *(smb=^Ipc$)", "list of shares"),
+        (&format!("/ *(smb=^{})", "a".repeat(81)), "1 to 80"),
+        ("/ *(^smb=a,xprtsec=mtls)", "cannot be enforced over SMB"),
+        ("/T/d *(smb=é)\n/ ^*(smb=É)", "is taken by"),
+    ]);
+}
+
+#[test]
 fn features_to_come_are_refused_by_name() {
-    let options = "smb=pub owners=xattr casefold follow_symlinks dircache=5s audit=/log \
-                   encrypt=/key layer=plugin:/x.so refer=/x@h";
+    let options = "owners=xattr dircache=5s audit=/log encrypt=/key layer=plugin:/x.so refer=/x@h";
     for option in options.split(' ') {
         let name = option.split('=').next().unwrap();
         check(&[(

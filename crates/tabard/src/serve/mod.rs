@@ -6,6 +6,7 @@ pub(crate) mod ports;
 mod programs;
 pub(crate) mod resources;
 mod running;
+mod shares;
 
 use std::sync::Arc;
 

@@ -76,13 +76,20 @@ fn every_mask_gives_the_documented_view() {
 
 /// `viewer` gives one caller's view of a name in the site's root.
 pub(crate) fn check_every_mask<V: Fn(&str) -> char>(viewer: impl Fn(&Site, Auth) -> V) {
-    let site = Site::new("rw", &making_files());
+    check_every_mask_with("rw", viewer);
+}
+
+pub(crate) fn check_every_mask_with<V: Fn(&str) -> char>(
+    options: &str,
+    viewer: impl Fn(&Site, Auth) -> V,
+) {
+    let site = Site::new(options, &making_files());
     let joe = viewer(&site, Auth::sys(JOE, SRC, &[]));
     let ezk = viewer(&site, Auth::sys(EZK, SRC, &[FAC]));
     for rule in ["uid MASK 1001 1002", "gid MASK 2001 -1"] {
         for (mask, expected) in VIEWS {
             let rule = rule.replace("MASK", mask);
-            site.reload(&format!("rw, cloak_list = {rule}"));
+            site.reload(&format!("{options}, cloak_list = {rule}"));
             let row = FILES.map(|(name, uid, ..)| {
                 let (owner, other) = if uid == JOE { (&joe, &ezk) } else { (&ezk, &joe) };
                 assert_ne!(owner(name), '·', "{rule}: {name} for its owner");

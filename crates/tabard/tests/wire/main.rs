@@ -41,4 +41,5 @@ mod versions;
 
 mod samples;
 mod site;
+mod smb;
 mod strace;

@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use vfs::conformance::CASES;
 use vfs::permission::require_dir;
 use vfs::{
-    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Fs, ListSink, New, Node,
-    NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot, Stability, Time, Verifier,
-    Volume, Written, XattrEdit,
+    Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Fs, Heard, ListSink, New,
+    Node, NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot, Stability, Time,
+    Verifier, Volume, Watch, Written, XattrEdit,
 };
 
 use super::publisher::{Item, Publisher, dir, file};
@@ -173,5 +173,6 @@ impl Fs for Republished {
         allocate(at: Spot, len: u64, space: Space) -> Delta;
         copy(from: Spot, to: Spot, len: u64, how: Copying) -> Written;
         open(file: &Node, access: Rights) -> Box<dyn Opened>;
+        watch(dir: &Node, watch: &mut Watch) -> Heard;
     }
 }

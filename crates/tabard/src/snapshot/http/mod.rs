@@ -18,7 +18,7 @@ use web::files::{Limits, Server, Site};
 
 use crate::failure::{Context, Failure};
 use crate::output::Output;
-use crate::serve::ports::Ports;
+use crate::serve::ports::{Choice, Ports};
 use crate::status::joined;
 pub(crate) use gateway::{Gateway, gateway};
 pub(crate) use mirror::{MirrorServe, serve_mirror};
@@ -38,7 +38,7 @@ struct Door<'a> {
 fn serve(site: Arc<dyn Site>, door: &Door, output: Output) -> Result<(), Failure> {
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).context("cannot handle signals")?;
     let Ports { addresses, tcp, .. } =
-        Ports::bind(door.listen, door.is_local_by_default, door.port, false)?;
+        Ports::bind(door.listen, door.is_local_by_default, Choice::tcp(door.port, "--port"))?;
     let limits = Limits {
         connections: door.connections,
         // A proxy or a NAT brings many clients from one address.
