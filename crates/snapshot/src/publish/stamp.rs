@@ -103,15 +103,21 @@ impl Stamp {
     pub(super) fn trust(&self, file: BorrowedFd) -> Trust {
         let magic = fstatfs(file).ok().and_then(|found| u32::try_from(found.f_type).ok());
         let is_one_of = |known: &[u32]| magic.is_some_and(|magic| known.contains(&magic));
-        let settled = if is_one_of(&LOCAL) {
-            // Only the file's owner and root may ask about writers.
-            self.outwait_tick(file_clock) && sys::lease::has_writers(file) != Ok(true)
-        } else if is_one_of(&REMOTE) {
-            file_clock().secs.saturating_sub(self.changed.secs) > SKEW
+        if is_one_of(&REMOTE) {
+            let is_old = file_clock().secs.saturating_sub(self.changed.secs) > SKEW;
+            if is_old { Trust::Settled } else { Trust::Busy }
+        } else if !is_one_of(&LOCAL) {
+            Trust::Unknown
+        // Only the file's owner and root may ask about writers.
+        } else if !self.outwait_tick(file_clock) || sys::lease::has_writers(file) == Ok(true) {
+            Trust::Busy
+        } else if self.changed.nanos == 0 {
+            // The tools that build images choose ctimes, in whole seconds. A reproducible build
+            // gives each version of a file the same one, and the same inode number too.
+            Trust::Unknown
         } else {
-            return Trust::Unknown;
-        };
-        if settled { Trust::Settled } else { Trust::Busy }
+            Trust::Settled
+        }
     }
 
     /// Whether any edit from now on will get a later ctime. Waits for that if it is about to be so.
@@ -159,6 +165,17 @@ mod tests {
         assert!(settles((9, 500), &[(9, 400), (9, 500), (9, 501)]));
         assert!(!settles((9, 500), &[(9, 500)]));
         assert!(!settles((9, 500), &[(2, 0), (10, 0)]), "a clock far behind is not waited for");
+    }
+
+    #[test]
+    fn a_stamp_that_the_builder_of_an_image_may_have_chosen_proves_nothing() {
+        let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let file = std::fs::File::open(&file).unwrap();
+        let trust = |nanos| {
+            let changed = Time { secs: 1_700_000_000, nanos };
+            Stamp { changed, ..Stamp::of(&file, b"").unwrap() }.trust(file.as_fd())
+        };
+        assert_eq!([trust(0), trust(1)], [Trust::Unknown, Trust::Settled]);
     }
 
     #[test]
