@@ -179,8 +179,13 @@ impl Reader {
         let (file, mut trouble) = match self.mirrors.freshest(&self.origin.address) {
             Ok(file) => (Some(file), None),
             Err(NoRoot { error, is_offline }) => {
-                let recorded = || self.mirrors.library.trust.newest(&self.origin.address).ok()?;
-                let recorded = (is_offline && may_be_offline).then(recorded).flatten();
+                let recorded = self.mirrors.library.trust.newest(&self.origin.address);
+                // One that has expired still ends the root that is held, whatever mirrors say now.
+                let counts = |file: &RootFile| {
+                    (is_offline && may_be_offline)
+                        || (old.is_some() && file.root.expires() <= now())
+                };
+                let recorded = recorded.ok().flatten().filter(counts);
                 (recorded.or_else(|| old.map(|old| old.file.clone())), Some(error))
             }
         };

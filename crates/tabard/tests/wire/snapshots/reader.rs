@@ -119,12 +119,18 @@ fn the_disk_cache_is_used_and_not_trusted() {
 #[test]
 fn a_root_that_arrives_after_its_end_ends_the_one_before() {
     let site = Mirrored::new();
-    site.run("publish dir");
+    site.run("publish dir; cp repo/root first");
     let (_library, reader) = open(&site, Duration::ZERO);
     assert!(reader.current(&|| {}).is_ok());
     shift_start(&site, -7 * 24);
     let is_expired = || matches!(reader.current(&|| {}), Err(Error::Expired { .. }));
     wait_for("the expiry", || is_expired().then_some(()));
+
+    site.mirror.spoil("root", Conduct::Replace(fs::read(site.path("first")).unwrap()));
+    let is_refused =
+        || reader.status().trouble.is_some_and(|it| it.to_string().contains("rollback"));
+    wait_for("the first root to be offered again", || is_refused().then_some(()));
+    assert!(is_expired());
 }
 
 #[test]
