@@ -76,10 +76,19 @@ fn successor_of(held: Option<&RootFile>, offer: &RootFile) -> Result<RootFile, S
 }
 
 fn add(file: &mut RootFile, revocation: &Signed<Revocation>) {
-    let has_room = file.revocations.len() < RootFile::MAX_REVOCATIONS;
-    if has_room && file.revocation(revocation.key).is_none() {
-        file.revocations.push(revocation.clone());
+    if file.revocation(revocation.key).is_some() {
+        return;
     }
+    if file.revocations.len() == RootFile::MAX_REVOCATIONS {
+        // A mirror can put keys of its own at the head of the chain, and revoke them to fill the
+        // file. One that has left the chain gives way, or else the one at its head.
+        let keys = file.keys();
+        let place = |found: &Signed<Revocation>| keys.iter().position(|&key| key == found.key);
+        let least =
+            (0..file.revocations.len()).rev().min_by_key(|&at| place(&file.revocations[at]));
+        file.revocations.remove(least.unwrap_or_default());
+    }
+    file.revocations.push(revocation.clone());
 }
 
 /// The clients of a copy must learn of a revocation too.
@@ -90,6 +99,12 @@ fn pass_on(revocation: &Signed<Revocation>, address: &Address, to: &Path) -> Res
     let mut repository = Repository::open(to)?;
     let is_ours = |held: &&RootFile| held.keys().contains(&address.key);
     if let Some(mut file) = repository.current().filter(is_ours).cloned() {
+        if !file.keys().contains(&revocation.key) {
+            tracing::warn!(
+                "{to:?} is older than the change to the revoked key, so its new clients will not \
+                 learn of the revocation; stop serving it"
+            );
+        }
         add(&mut file, revocation);
         repository.commit(file, now())?;
     }
@@ -141,5 +156,30 @@ impl<'a> Filling<'a> {
 impl From<RepositoryError> for Error {
     fn from(error: RepositoryError) -> Self {
         Self::Local(error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::SigningKey;
+    use crate::publish::{Progress, Publisher, Source, Terms};
+
+    #[test]
+    fn revocations_that_a_mirror_made_up_leave_room_for_the_real_one() {
+        let revocation =
+            |key: &SigningKey| Signed::new(&Revocation { key: key.id() }, key).unwrap();
+        let (top, key) = (tempfile::tempdir().unwrap(), &SigningKey::from_seed(&[255; 32]));
+        let (to, progress) = (&top.path().join("repo"), &Progress::default());
+        let publisher = Publisher { to, key, terms: Terms::default(), clock: &now, progress };
+        publisher.publish(&Source { dir: top.path().into(), ..Source::default() }).unwrap();
+        let mut file = Repository::open(to).unwrap().current().unwrap().clone();
+
+        let made_up = (0..).map(|seed| revocation(&SigningKey::from_seed(&[seed; 32])));
+        file.revocations = made_up.take(RootFile::MAX_REVOCATIONS).collect();
+        add(&mut file, &revocation(key));
+        add(&mut file, &revocation(&SigningKey::from_seed(&[254; 32])));
+        assert_eq!(file.revocations.len(), RootFile::MAX_REVOCATIONS);
+        assert!(file.revocation(key.id()).is_some());
     }
 }

@@ -127,3 +127,10 @@ fn a_revocation_is_passed_on_and_kept() {
     site.run("rm -r client repo; mv hiding repo; publish --renew; pull");
     site.says(is_served, "is revoked");
 }
+
+#[test]
+fn a_copy_that_cannot_show_a_revocation_says_so() {
+    let site = Mirrored::new();
+    site.run("publish dir; pull; tabard key new next; tabard key rotate key next --to repo");
+    site.says("tabard key revoke next --to repo; fails 1 pull", "stop serving it");
+}
