@@ -108,7 +108,8 @@ impl Automount {
         act_as_server().map_err(|_| Error::Io)?;
         let folder = address.url.strip_prefix("file://").map(Path::new);
         if server().uid == 0 && folder.is_some_and(|folder| !is_public(folder)) {
-            let why = "each folder of its path must belong to root and be open to everyone";
+            let why = "each folder of its path must belong to root and be open to everyone, and \
+                       no other user may be able to change it";
             tracing::warn!("not opening {:?}: {why}", address.to_string());
             return Err(Error::Io);
         }
@@ -154,10 +155,14 @@ fn root_id() -> NodeId {
 }
 
 /// Any user can name a folder for root to read. It must be one that they could read themselves,
-/// by a path that they cannot redirect.
+/// by a path that they cannot redirect, and in which they cannot put links.
 fn is_public(folder: &Path) -> bool {
     folder.ancestors().all(|step| {
-        step.symlink_metadata().is_ok_and(|it| it.is_dir() && it.uid() == 0 && it.mode() & 1 != 0)
+        step.symlink_metadata().is_ok_and(|found| {
+            let mode = found.mode();
+            let is_fixed = mode & 0o022 == 0 || (mode & vfs::mode::STICKY != 0 && step != folder);
+            found.is_dir() && found.uid() == 0 && mode & 0o001 != 0 && is_fixed
+        })
     })
 }
 

@@ -108,7 +108,13 @@ fn absolute_links_to_addresses_become_relative() {
 fn root_opens_no_folder_that_is_private_or_that_a_user_could_swap() {
     let mut publisher = Publisher::new();
     let (name, folder) = (name_of(publisher.publish()), publisher.path(""));
-    for (owner, mode, opens) in [(0, 0o755, true), (0, 0o750, false), (1000, 0o755, false)] {
+    for (owner, mode, opens) in [
+        (0, 0o755, true),
+        (0, 0o750, false),
+        (0, 0o775, false),
+        (0, 0o777, false),
+        (1000, 0o755, false),
+    ] {
         chown(&folder, Some(owner), None).unwrap();
         fs::set_permissions(&folder, Permissions::from_mode(mode)).unwrap();
         assert_eq!(user(&*automount(&publisher).0).find(&name).is_ok(), opens, "{owner} {mode:o}");
