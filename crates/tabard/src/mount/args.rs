@@ -117,7 +117,7 @@ impl MountArgs {
         if matches!(first, Some(b':' | b'@')) {
             return Ok(source);
         }
-        path::absolute(&source)
+        (source.metadata().and_then(|_| path::absolute(&source)))
             .map_err(|it| Failure::Usage(format!("cannot mount {source:?}: {it}")))
     }
 }

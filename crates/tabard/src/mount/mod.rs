@@ -117,7 +117,7 @@ fn stack(
     let directory = users::directory(settings, exports)?;
     let authorities = Authorities { directory, grants: Arc::new(|_, _, _| false) };
     let mut stacks = Stacks::new(Arc::clone(host), Arc::clone(arbiter), authorities);
-    stacks.snapshots.open(exports, settings)?;
+    stacks.snapshots.open_now(&options.source, settings)?;
     Ok(Arc::new(stacks.stack(dir, options, &options.flavours[0])))
 }
 

@@ -13,7 +13,7 @@ use snapshot::read::{Library, Origin, Reader};
 use vfs::Fs;
 
 use super::library;
-use crate::failure::Failure;
+use crate::failure::{Context, Failure};
 use crate::settings::Settings;
 
 #[derive(Default)]
@@ -38,12 +38,23 @@ impl Sources {
         Ok(())
     }
 
+    /// For a source from the command line, which is of no use unless it has a trusted root now.
+    pub(crate) fn open_now(&mut self, source: &Source, settings: &Settings) -> Result<(), Failure> {
+        let Some(reading) = source.reading() else { return Ok(()) };
+        let opened = Opened::new(source, reading, library(settings)?).map_err(Failure::Usage)?;
+        if let Opened::One(reader) = &opened {
+            reader.current(&|| ()).context(format_args!("cannot read {source}"))?;
+        }
+        self.0.insert(source.clone(), opened);
+        Ok(())
+    }
+
     pub(crate) fn keep_only<'a>(&mut self, exports: impl IntoIterator<Item = &'a Export>) {
         let used: HashSet<&Source> = entries(exports).map(|entry| &entry.options.source).collect();
         self.0.retain(|source, _| used.contains(source));
     }
 
-    /// `source` must be of exports that have passed [`Self::open`].
+    /// `source` must have passed [`Self::open`] or [`Self::open_now`].
     pub(crate) fn driver(&self, source: &Source, host: Arc<Host>) -> Arc<dyn Fs> {
         match &self.0[source] {
             Opened::One(reader) => drivers::Snapshot::fs(Arc::clone(reader), host),

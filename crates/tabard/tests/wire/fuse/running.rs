@@ -129,7 +129,8 @@ fn mistakes_are_named_and_mount_nothing() {
         for (args, cause) in [
             (". missing", "No such file"),
             (". file", "not a directory"),
-            ("missing dir", "No such file"),
+            ("missing dir", "tabard: cannot mount \"missing\": No such file"),
+            ("--auto dir --authority junk", "tabard: \"junk\" is not an address"),
             ("ftp://host dir", "not supported"),
             ("state dir", "state folder"),
             ("--auto .", "would cover the state folder"),

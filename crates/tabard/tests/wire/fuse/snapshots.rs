@@ -165,6 +165,6 @@ fn a_snapshot_that_cannot_be_read_is_not_mounted_and_the_mirror_is_named() {
         let command = format!("{TABARD} mount {} tree --state ../state", it.address);
         let said = it.tree.sh(&format!("{command} 2>&1 || echo $?; ! mountpoint -q tree"));
         assert!(said.contains(&format!("mirror {}: root", it.mirror.url())), "{said}");
-        assert!(said.ends_with("\n1"), "{said}");
+        assert!(said.ends_with("it answers 404 Not Found\n1"), "{said}");
     });
 }
