@@ -4,9 +4,9 @@
 
 build_packages=(ca-certificates gcc libc6-dev)
 guest_packages=(cifs-utils iproute2 keyutils kmod qemu-system-x86 xz-utils zstd)
-test_packages=(acl attr curl e2fsprogs git libnfs-utils netbase nfs4-acl-tools python3 sqlite3 strace xfsprogs xfsprogs)
+test_packages=(acl attr curl e2fsprogs git libnfs-utils netbase nfs4-acl-tools python3 samba-testsuite smbclient sqlite3 strace xfsprogs xfsprogs)
 # The tests run programs from these, in private networks, and want no service.
-daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd)
+daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd winbind)
 
 fail() {
     echo "$0: $*" >&2

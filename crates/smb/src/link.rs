@@ -118,8 +118,9 @@ impl Link {
 
     pub(crate) fn cancel(&self, message_id: u64) {
         let mut state = self.state.lock();
-        if let Some((_, waker)) = state.waiting.get(&message_id) {
-            return waker.fail(Status::CANCELLED);
+        if let Some((_, waker)) = state.waiting.get(&message_id).cloned() {
+            drop(state);
+            return waker.cancel();
         }
         state.early_cancels.truncate(EARLY_CANCELS - 1);
         state.early_cancels.push_front(message_id);

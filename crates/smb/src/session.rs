@@ -17,7 +17,7 @@ use crate::sequence::ChannelSequence;
 use crate::server::Server;
 use crate::status::{Result, Status};
 use crate::tree::{Ending, Tree};
-use crate::wire::{Command, Dialect, Guid};
+use crate::wire::{Dialect, Guid};
 
 const MAX_CHANNELS: usize = 32;
 
@@ -50,6 +50,14 @@ pub(crate) struct State {
     has_ended: bool,
 }
 
+/// What a request means to do, as far as its session's standing goes.
+#[derive(Clone, Copy)]
+pub(crate) enum Intent {
+    Open,
+    Use,
+    Release,
+}
+
 impl Session {
     /// Whether both are logins of one user, as a durable handle's owner must be.
     pub(crate) fn is_same_user(&self, other: &Self) -> bool {
@@ -74,21 +82,19 @@ impl Session {
         }
     }
 
-    /// Whether the session is good for a command just now (MS-SMB2 3.3.5.2.9).
-    pub(crate) fn check(&self, server: &Arc<Server>, command: Command, now: Instant) -> Result<()> {
+    /// Whether the session is good for a request just now (MS-SMB2 3.3.5.2.9).
+    pub(crate) fn check(&self, server: &Arc<Server>, intent: Intent, now: Instant) -> Result<()> {
         if !server.auth.still_knows(&self.login) {
             self.end(server, Ending::Withdrawn);
         }
         let state = self.state.lock();
-        match command {
+        match intent {
             _ if state.has_ended => Err(Status::USER_SESSION_DELETED),
-            Command::LOGOFF | Command::CLOSE | Command::LOCK => Ok(()),
+            Intent::Release => Ok(()),
             _ if state.expires.is_some_and(|end| end <= now) => {
                 Err(Status::NETWORK_SESSION_EXPIRED)
             }
-            Command::CREATE | Command::TREE_CONNECT if state.is_disowned => {
-                Err(Status::ACCESS_DENIED)
-            }
+            Intent::Open if state.is_disowned => Err(Status::ACCESS_DENIED),
             _ => Ok(()),
         }
     }

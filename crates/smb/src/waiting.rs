@@ -56,6 +56,15 @@ impl Waker {
         !state.has_ended && !matches!(state.verdict, Some(Err(_)))
     }
 
+    /// If the request is parked, its reply is sent by this thread, and so before later ones.
+    pub(crate) fn cancel(&self) {
+        let parked = self.0.state.lock().parked.take();
+        self.fail(Status::CANCELLED);
+        if let Some(resume) = parked {
+            resume(Err(Status::CANCELLED));
+        }
+    }
+
     pub(crate) fn park(&self, resume: impl FnOnce(Result<()>) + Send + 'static) {
         let mut state = self.0.state.lock();
         if !state.has_ended {

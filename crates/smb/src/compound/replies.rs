@@ -13,6 +13,9 @@ use crate::wire::{Command, Flags, Header, Writer};
 
 /// The most that a reply has beside its payload.
 const OVERHEAD: usize = 1024;
+/// How a request can fail before its key is known or its signature has verified.
+const KEYLESS: [Status; 3] =
+    [Status::USER_SESSION_DELETED, Status::INVALID_PARAMETER, Status::ACCESS_DENIED];
 const UNPROTECTED: Fatal = Fatal("a reply cannot be signed or encrypted");
 
 pub(super) struct Replies<'a> {
@@ -85,8 +88,8 @@ impl<'a> Replies<'a> {
     ) {
         let signer = signer.filter(|_| self.sealed_by.is_none());
         let mut flags = request.flags & (Flags::RELATED | Flags::PRIORITY | Flags::ASYNC);
-        // With a session goes its key. Clients still want the flag, and then check nothing.
-        let is_keyless = matches!(status, Status::USER_SESSION_DELETED | Status::INVALID_PARAMETER)
+        // Clients heed these only with the flag, though they know that there is no signature.
+        let is_keyless = KEYLESS.contains(&status)
             && request.flags.contains(Flags::SIGNED)
             && self.sealed_by.is_none();
         flags.set(Flags::SIGNED, signer.is_some() || is_keyless);

@@ -8,11 +8,12 @@ use super::{Origin, Sender};
 use crate::call::{Call, Notes, Request, body};
 use crate::dispatch;
 use crate::handshake::{connect, negotiate, setup, validate};
-use crate::session::Session;
+use crate::session::{Intent, Session};
 use crate::status::{Result, Status};
 use crate::tree::Ending;
 use crate::wire::{Command, Header, Writer};
 
+const UNLOCK: u32 = 4;
 const CHANGES: [Command; 3] = [Command::WRITE, Command::SET_INFO, Command::IOCTL];
 
 /// A request, and what the reply needs to know of it.
@@ -41,7 +42,7 @@ impl Errand {
             command => {
                 let session = self.sender.session.clone().ok_or(Status::USER_SESSION_DELETED)?;
                 self.sender.check_signed()?;
-                session.check(from.server, command, from.arrived)?;
+                session.check(from.server, intent(command, message), from.arrived)?;
                 self.in_session(from, &session, message, out)?;
             }
         }
@@ -120,6 +121,16 @@ impl Errand {
                 dispatch::on_share(&Call { request, export, fs: &**export.fs(), cx }, out)
             }
         }
+    }
+}
+
+fn intent(command: Command, message: &[u8]) -> Intent {
+    let first_lock = || body(message, 48).and_then(|mut it| it.skip(38).and_then(|()| it.u32()));
+    match command {
+        Command::CREATE | Command::TREE_CONNECT => Intent::Open,
+        Command::LOGOFF | Command::CLOSE => Intent::Release,
+        Command::LOCK if first_lock() == Ok(UNLOCK) => Intent::Release,
+        _ => Intent::Use,
     }
 }
 

@@ -30,13 +30,12 @@ impl Sender {
         if let Some(session) = sealed_by {
             return Ok(Self { session: Some(Arc::clone(session)), signer: None, is_sealed: true });
         }
-        let channel = if is_binding(header, message) {
+        let mut channel = from.link.channel(header.session_id);
+        if channel.is_none() && is_binding(header, message) {
             let session = from.server.sessions.lock().get(&header.session_id).cloned();
             let session = session.ok_or(Status::USER_SESSION_DELETED)?;
-            Some(Channel { signer: session.signer.clone(), session })
-        } else {
-            from.link.channel(header.session_id)
-        };
+            channel = Some(Channel { signer: session.signer.clone(), session });
+        }
         let is_signed = header.flags.contains(Flags::SIGNED);
         match channel {
             None if is_signed && header.command == Command::NEGOTIATE => {

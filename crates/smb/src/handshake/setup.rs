@@ -7,7 +7,7 @@ use crate::auth::{Asker, Exchange, Login, Step};
 use crate::call::body;
 use crate::compound::{Origin, Sender};
 use crate::crypto::{Keying, Signing, random};
-use crate::session::Session;
+use crate::session::{Intent, Session};
 use crate::status::{Result, Status};
 use crate::tree::Ending;
 use crate::wire::{Command, Header, Writer};
@@ -90,7 +90,7 @@ fn check_binding(from: Origin, terms: &Terms, session: &Session, sender: &Sender
         _ if session.signer.is_none() => Err(Status::NOT_SUPPORTED),
         _ if differs || sender.signer.is_none() => Err(Status::INVALID_PARAMETER),
         _ if is_out_of_place => Err(Status::REQUEST_NOT_ACCEPTED),
-        _ => session.check(from.server, Command::SESSION_SETUP, from.arrived),
+        _ => session.check(from.server, Intent::Use, from.arrived),
     }
 }
 

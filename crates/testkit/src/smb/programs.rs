@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::{Command, Stdio};
 
 use super::PASSWORD;
-use crate::Server;
+use crate::{Kdc, Server};
 
 /// It bounds a hang.
 const TIME_LIMIT: &str = "10m";
@@ -42,9 +42,25 @@ pub fn smbtorture(
     share: &str,
     tests: &[&str],
 ) -> BTreeMap<String, Outcome> {
+    torture(program("smbtorture", server, user, share).arg("--use-kerberos=off"), tests)
+}
+
+/// The same as a principal of [`Kdc`], on port 445 of [`Kdc::HOST`].
+pub fn smbtorture_with_kerberos(
+    user: &str,
+    share: &str,
+    tests: &[&str],
+) -> BTreeMap<String, Outcome> {
+    let mut program = Command::new("timeout");
+    program.args([TIME_LIMIT, "smbtorture", &format!("//{}/{share}", Kdc::HOST)]);
+    program.args(["--configfile=/dev/null", "--use-kerberos=required", "--realm", Kdc::REALM]);
+    program.args(["-U", &format!("{user}@{}%{}", Kdc::REALM, Kdc::PASSWORD)]);
+    torture(program.stdin(Stdio::null()), tests)
+}
+
+fn torture(program: &mut Command, tests: &[&str]) -> BTreeMap<String, Outcome> {
     let scratch = tempfile::tempdir().expect("a temporary folder");
-    let mut program = program("smbtorture", server, user, share);
-    program.args(["--use-kerberos=off", "--target=samba3", "--format=subunit", "--fullname"]);
+    program.args(["--target=samba3", "--format=subunit", "--fullname"]);
     let output = program.args(tests).current_dir(&scratch).output().expect("timeout");
     let printed = String::from_utf8_lossy(&output.stdout);
     let mut outcomes = BTreeMap::new();
