@@ -154,7 +154,9 @@ impl Server {
         let watchdog = thread::Builder::new().name("watchdog".into());
         let watchdog = watchdog.spawn(move || watchdog::watch(&watched))?;
         let server = Self { shared, watchdog: Some(watchdog) };
-        listeners.into_iter().try_for_each(|(socket, service)| server.accept_on(socket, service))?;
+        listeners
+            .into_iter()
+            .try_for_each(|(socket, service)| server.accept_on(socket, service))?;
         server.shared.hire(&mut server.shared.state.lock())?;
         Ok(server)
     }

@@ -215,7 +215,7 @@ impl Parked {
             return;
         }
         let session = self.errand.sender.session.as_ref();
-        if !session.is_some_and(|session| session.tree(tree_id).is_ok()) {
+        if session.is_none_or(|session| session.tree(tree_id).is_err()) {
             waker.wake();
         }
         self.errand.notes.is_resumed = true;
