@@ -2,10 +2,10 @@
 
 pub(crate) mod claims;
 mod cloaking;
+mod connection;
 mod descriptors;
 mod files;
 mod logins;
-mod connection;
 mod naming;
 mod notify;
 mod opens;
