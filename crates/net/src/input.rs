@@ -26,6 +26,16 @@ impl Record {
     }
 }
 
+/// How far a turn may read.
+#[derive(Clone, Copy)]
+pub(crate) enum Reach {
+    /// It begins no long record.
+    Short,
+    Long,
+    /// To the end of the record that has begun, and no further.
+    Rest,
+}
+
 #[derive(Default)]
 pub(crate) struct Input {
     buffer: Option<Arc<Vec<u8>>>,
@@ -45,10 +55,17 @@ struct Scan {
     needed: usize,
 }
 
+impl Scan {
+    /// With fewer bytes than this, there is nothing more to learn.
+    fn wanted(&self) -> usize {
+        self.needed.max(self.offset + HEADER)
+    }
+}
+
 impl Input {
     /// False if [`Self::next_record`] is sure to find nothing new.
     pub(crate) fn may_have_record(&self) -> bool {
-        self.pending.len() >= self.scan.needed.max(self.scan.offset + HEADER)
+        self.pending.len() >= self.scan.wanted()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -94,9 +111,8 @@ impl Input {
         Ok(Some(Record { buffer: Arc::clone(buffer), range }))
     }
 
-    /// Where to read to, once [`Self::next_record`] has found nothing. Unless `roomy`, a long
-    /// record is not begun, and the space may be empty.
-    pub(crate) fn space(&mut self, pool: &Pool, roomy: bool) -> &mut [u8] {
+    /// Where to read to, once [`Self::next_record`] has found nothing. The space may be empty.
+    pub(crate) fn space(&mut self, pool: &Pool, reach: Reach) -> &mut [u8] {
         let len = self.pending.len();
         let pending = mem::replace(&mut self.pending, 0..len);
         let buffer = self.buffer.get_or_insert_with(|| pool.input());
@@ -106,8 +122,12 @@ impl Input {
         } else if pending.start > 0 {
             Arc::make_mut(buffer).copy_within(pending, 0);
         }
-        let long = if roomy || len > READ_AHEAD { self.scan.needed + OVERSHOOT } else { 0 };
-        &mut Arc::make_mut(buffer)[len..long.max(READ_AHEAD)]
+        let end = match reach {
+            Reach::Short if len <= READ_AHEAD => READ_AHEAD,
+            Reach::Short | Reach::Long => READ_AHEAD.max(self.scan.needed + OVERSHOOT),
+            Reach::Rest => self.scan.wanted(),
+        };
+        &mut Arc::make_mut(buffer)[len..end]
     }
 
     pub(crate) fn filled(&mut self, len: usize) {

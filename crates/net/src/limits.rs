@@ -37,7 +37,8 @@ pub struct Limits {
     pub connections: usize,
     pub connections_per_address: usize,
     /// Bytes of input and output, counting about 2.3 MiB for each call that is running. Calls wait
-    /// for room. Past half of this, only clients that hold little are served.
+    /// for room. Past half of this, only clients that hold little are served, and one at a time of
+    /// the others, which may exceed the limit by its one call.
     pub buffered_bytes: usize,
     pub buffered_bytes_per_address: usize,
     pub buffered_bytes_per_connection: usize,

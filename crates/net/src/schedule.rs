@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::net::IpAddr;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use crate::account::{Account, Quota, Weight};
+use crate::account::{Account, Plea, Quota, Weight};
 use crate::connection::{Connection, Token};
+use crate::input::Reach;
 use crate::limits::{Limits, READ_AHEAD, TURN};
 use crate::output::Backlog;
 use crate::roster::{Roster, Stamp};
@@ -28,8 +29,7 @@ pub(crate) enum Task {
 pub(crate) struct Grant {
     pub(crate) connection: Connection,
     pub(crate) signals: Signals,
-    /// There is room to begin reading a long record.
-    pub(crate) roomy: bool,
+    pub(crate) reach: Reach,
 }
 
 /// What epoll has said of a socket.
@@ -75,8 +75,15 @@ struct Slot {
     handshaking: bool,
     paused: bool,
     used: Stamp,
-    /// When it was first seen to hold bytes, since it last made progress.
-    stalled_since: Option<Instant>,
+    stall: Option<Stall>,
+}
+
+/// The time for which a connection has been seen to hold bytes, since it last made progress.
+struct Stall {
+    since: Instant,
+    last_seen: Instant,
+    /// The part of it in which the server was not keeping it waiting.
+    own: Duration,
 }
 
 /// A slot with the accounts of its connection, its address and the server.
@@ -148,7 +155,7 @@ impl Schedule {
             handshaking: false,
             paused: false,
             used: self.clock,
-            stalled_since: None,
+            stall: None,
         };
         self.slots.insert(token, (slot, Account::new(self.quotas[0])));
     }
@@ -158,6 +165,7 @@ impl Schedule {
         let Some(mut entry) = self.entry(token) else { return };
         entry.stop_waiting();
         entry.hold(0, 0);
+        entry.give_up_lead();
         entry.slot.phase = Phase::Closed;
         self.rebalance(token);
     }
@@ -204,11 +212,14 @@ impl Schedule {
         let wants_more_room = parked.input == READ_AHEAD;
         slot.weight = if stuck || wants_more_room { Weight::Heavy } else { Weight::Light };
         if parked.ran_calls || parked.backlog.progressed {
-            (slot.used, slot.stalled_since) = (now, None);
+            (slot.used, slot.stall) = (now, None);
         }
         slot.phase = Phase::Idle;
         if slot.signals.fresh || (parked.more && !stuck) {
             entry.make_ready();
+        }
+        if !stuck && (parked.ran_calls || entry.slot.input == 0) && entry.give_up_lead() {
+            self.rebalance(token);
         }
     }
 
@@ -235,7 +246,7 @@ impl Schedule {
         let (was_stuck, stuck) = (entry.slot.output > 0, backlog.bytes > 0);
         entry.hold(entry.slot.input, backlog.bytes);
         if backlog.progressed {
-            entry.slot.stalled_since = None;
+            entry.slot.stall = None;
         }
         if stuck {
             entry.slot.weight = Weight::Heavy;
@@ -264,24 +275,42 @@ impl Schedule {
 
     /// The connections that have held bytes for too long, by no fault of a slow call or a pause.
     pub(crate) fn overdue(&mut self, now: Instant, limits: &Limits) -> Vec<Connection> {
-        let mut overdue = Vec::new();
+        let (mut overdue, mut kept_waiting) = (Vec::new(), Vec::new());
         for (slot, account) in self.slots.values_mut().filter(|(_, account)| account.held > 0) {
             if slot.paused && slot.output == 0 {
-                slot.stalled_since = None;
+                slot.stall = None;
                 continue;
+            }
+            let stall =
+                slot.stall.get_or_insert(Stall { since: now, last_seen: now, own: Duration::ZERO });
+            let unseen = now - mem::replace(&mut stall.last_seen, now);
+            if account.workers > 0 {
+                continue;
+            }
+            let is_waiting = slot.phase == Phase::Waiting;
+            if !is_waiting {
+                stall.own += unseen;
             }
             let address = self.addresses.get(&slot.connection.peer().ip());
             let crowded = self.total.is_crowded() || address.is_some_and(Account::is_crowded);
-            let blameless = slot.phase == Phase::Waiting && account.held <= TRIFLING_HOLDING;
-            let hurried = crowded && !blameless;
-            let deadline = if hurried { limits.crowded_deadline } else { limits.deadline };
-            let deadline =
-                if slot.handshaking { deadline.min(limits.handshake_deadline) } else { deadline };
-            let stalled = now - *slot.stalled_since.get_or_insert(now);
-            if stalled >= deadline && account.workers == 0 {
+            let stalled = now - stall.since;
+            if stalled >= limits.deadline
+                || (slot.handshaking && stalled >= limits.handshake_deadline)
+                || (crowded && stall.own >= limits.crowded_deadline)
+            {
                 overdue.push(slot.connection.clone());
+            } else if is_waiting
+                && account.held > TRIFLING_HOLDING
+                && stalled >= limits.crowded_deadline
+            {
+                kept_waiting.push((slot.connection.clone(), address.and_then(|it| it.leader)));
             }
         }
+        // Those behind a leader that is overdue go with it, or each could take as long in its turn.
+        let late: HashSet<_> = overdue.iter().map(Connection::token).collect();
+        let is_late = |leader: Option<Token>| leader.is_some_and(|token| late.contains(&token));
+        kept_waiting.retain(|(_, leader)| is_late(*leader) || is_late(self.total.leader));
+        overdue.extend(kept_waiting.into_iter().map(|(connection, _)| connection));
         overdue
     }
 
@@ -322,20 +351,47 @@ impl Entry<'_> {
         }
         let greedy = self.accounts[1].held > MODEST_HOLDING && slot.input <= READ_AHEAD;
         let weights = [slot.weight, slot.weight, if greedy { Weight::Heavy } else { slot.weight }];
+        let token = slot.connection.token();
+        // The server's leader waits for no other, or two could wait for each other.
+        let leads_all = self.accounts[2].leader == Some(token);
         for (account, weight) in self.accounts.iter_mut().zip(weights) {
-            if !account.admits(weight) {
-                account.enqueue(slot.connection.token(), weight);
+            let plea = match slot.input {
+                _ if leads_all || account.leader == Some(token) => Plea::Finish,
+                0 => Plea::Begin(weight),
+                _ => Plea::Continue(weight),
+            };
+            if !account.admits(plea) {
+                account.enqueue(token, plea);
                 slot.phase = Phase::Waiting;
                 return None;
             }
         }
-        self.accounts.iter_mut().for_each(|account| account.workers += 1);
+        for (account, weight) in self.accounts.iter_mut().zip(weights) {
+            if !account.fits(weight) {
+                account.leader.get_or_insert(token);
+            }
+            account.workers += 1;
+        }
+        let reach = if self.accounts.iter().any(|account| account.leader == Some(token)) {
+            Reach::Rest
+        } else if self.accounts.iter().any(|account| account.is_crowded()) {
+            Reach::Short
+        } else {
+            Reach::Long
+        };
         slot.phase = Phase::Owned;
         Some(Task::Serve(Grant {
             connection: slot.connection.clone(),
             signals: Signals { fresh: mem::take(&mut slot.signals.fresh), ..slot.signals },
-            roomy: !self.accounts.iter().any(|account| account.is_crowded()),
+            reach,
         }))
+    }
+
+    /// Returns whether it had any.
+    fn give_up_lead(&mut self) -> bool {
+        let token = self.slot.connection.token();
+        let leaders = self.accounts.iter_mut().map(|account| &mut account.leader);
+        leaders.filter_map(|leader| leader.take_if(|leader| *leader == token)).count() > 0
     }
 
     fn hold(&mut self, input: usize, output: usize) {

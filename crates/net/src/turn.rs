@@ -9,7 +9,7 @@ use std::time::Instant;
 use parking_lot::MutexGuard;
 
 use crate::connection::{Broken, Connection, Open};
-use crate::input::Record;
+use crate::input::{Reach, Record};
 use crate::output::Reply;
 use crate::schedule::{Grant, Parked};
 use crate::server::{Shared, State};
@@ -110,7 +110,9 @@ impl<'a> Turn<'a> {
         if !open.unread || open.ended {
             return Ok(false);
         }
-        let space = open.input.space(&self.shared.pool, self.grant.roomy);
+        // A handshake has no record to finish, and uses the space as scratch.
+        let reach = if open.stream.is_handshaking() { Reach::Short } else { self.grant.reach };
+        let space = open.input.space(&self.shared.pool, reach);
         if space.is_empty() {
             return Ok(false);
         }

@@ -90,6 +90,51 @@ fn in_a_crowd_short_calls_go_on_and_long_ones_wait_for_room() {
 }
 
 #[test]
+fn a_crowd_of_honest_writers_is_only_slowed() {
+    let of_address = Limits { buffered_bytes_per_address: 5 * MIB, ..timeless() };
+    let of_server = Limits { buffered_bytes: 10 * MIB, ..timeless() };
+    for (limits, hosts) in [(of_address, 1), (of_server.clone(), 2), (of_server, 96)] {
+        let rig = Rig::new(limits);
+        let record = fragment(&pattern(MIB / 2), LAST);
+        // All have begun before any can finish.
+        let begun = std::sync::Barrier::new(96);
+        thread::scope(|scope| {
+            for number in 0..96 {
+                let (mut client, record, begun) = (rig.client(1 + number % hosts), &record, &begun);
+                socket2::SockRef::from(&client.0).set_send_buffer_size(MIB).unwrap();
+                scope.spawn(move || {
+                    let (start, rest) = record.split_at(MIB / 8);
+                    client.write(start);
+                    begun.wait();
+                    client.write(rest);
+                    assert!(client.receive() == record[4..]);
+                });
+            }
+        });
+        rig.until(|stats| stats.buffered_bytes == 0);
+    }
+}
+
+#[test]
+fn those_who_wait_for_slow_calls_are_not_hurried() {
+    let limits = Limits { buffered_bytes_per_address: 5 * MIB, ..timeless() };
+    let rig = Rig::new(Limits { crowded_deadline: 4 * SOON, ..limits });
+    let mut clients: Vec<_> = (0..24).map(|_| rig.client(1)).collect();
+    let calls = [fragment(b"block", LAST), fragment(&pattern(MIB / 8), LAST)].concat();
+    clients.iter_mut().for_each(|client| client.write(&calls));
+    let first = rig.held();
+    thread::sleep(10 * SOON);
+    drop(first);
+    thread::scope(|scope| {
+        for client in &mut clients {
+            scope
+                .spawn(|| assert_eq!(client.receive().len() + client.receive().len(), 5 + MIB / 8));
+        }
+        (1..24).for_each(|_| drop(rig.held()));
+    });
+}
+
+#[test]
 fn a_crowd_that_makes_no_progress_is_thinned_out_early() {
     let rig = Rig::new(Limits { buffered_bytes: 16 * MIB, crowded_deadline: SOON, ..timeless() });
     let _hogs: Vec<_> = (10..20).map(|host| half_sender(&rig, host)).collect();

@@ -42,15 +42,13 @@ fn one_tenants_handles_and_ids_are_worthless_at_another() {
 }
 
 #[test]
-fn with_the_least_memory_many_long_writes_do_not_kill_the_server() {
+fn with_the_least_memory_many_long_writes_all_succeed() {
     isolated(|| {
         let node = Node::start(TABARD);
         node.tenant("add small --size 128M --listen 192.0.2.10 --allow * -o insecure --memory 32M");
         let load = "--connections 32 --depth 4 --file-size 2M --operations 256";
         let bench = node.run(&format!("bench 192.0.2.10:/ write1m {load}"));
-        // A server that is short of buffers sheds connections, and this client makes no new ones.
-        let was_shed = String::from_utf8_lossy(&bench.stderr).contains("write1m: WRITE at offset");
-        assert!(bench.status.success() || was_shed, "{bench:?}");
+        assert!(bench.status.success(), "{bench:?}");
         let shown = node.tenant("show small");
         assert_eq!(
             (&shown["resources"]["memory_kills"], &shown["failures"]),
