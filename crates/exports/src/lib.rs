@@ -6,6 +6,7 @@ mod live;
 mod model;
 mod rate;
 mod security;
+mod size;
 mod source;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
@@ -20,4 +21,5 @@ pub use live::{
 pub use model::{Entry, Export, Flavour, Fsid, Options};
 pub use rate::{Rate, Rates};
 pub use security::{Security, Transports};
+pub use size::Size;
 pub use source::{Reading, Source};

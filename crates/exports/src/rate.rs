@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-const UNITS: [(char, u32); 3] = [('G', 30), ('M', 20), ('K', 10)];
+use crate::size::{Size, UNITS};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Rates {
@@ -23,13 +23,8 @@ impl FromStr for Rate {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let with_unit = |(letter, shift): (char, u32)| {
-            Some((text.strip_suffix([letter, letter.to_ascii_lowercase()])?, shift))
-        };
-        let (digits, shift) = UNITS.into_iter().find_map(with_unit).unwrap_or((text, 0));
-        let rate = digits.parse::<u64>().ok().and_then(|number| number.checked_mul(1 << shift));
         let help = "write a whole number above 0, with or without K, M or G, as in 100M";
-        rate.and_then(NonZeroU64::new).map(Self).ok_or(help)
+        text.parse().ok().and_then(|Size(rate)| NonZeroU64::new(rate)).map(Self).ok_or(help)
     }
 }
 
@@ -69,7 +64,8 @@ mod tests {
         let read = |text: &str| text.parse::<Rate>().ok().map(|it| (it.0.get(), it.to_string()));
         assert_eq!(read("500"), Some((500, "500".into())));
         assert_eq!(read("2048k"), Some((2 << 20, "2M".into())));
-        for bad in ["", "0", "0M", "M", "-1", "1.5M", "1MB", "1T", "99999999999999G"] {
+        assert_eq!(read("1024G"), Some((1 << 40, "1T".into())));
+        for bad in ["", "0", "0M", "M", "-1", "1.5M", "1MB", "99999999999999G"] {
             assert_eq!(read(bad), None, "{bad}");
         }
     }

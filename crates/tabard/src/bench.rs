@@ -208,7 +208,9 @@ fn time_or_zero(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn file_size(text: &str) -> Result<u64, &'static str> {
-    crate::size::parse(text)
+    text.parse()
+        .ok()
+        .map(|exports::Size(bytes)| bytes)
         .filter(|size| FILE_SIZES.contains(size))
         .ok_or("expected a size from 1M to 1T, such as 64M")
 }

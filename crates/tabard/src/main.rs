@@ -16,7 +16,6 @@ mod output;
 mod plan;
 mod serve;
 mod settings;
-mod size;
 mod snapshot;
 mod span;
 mod stacks;

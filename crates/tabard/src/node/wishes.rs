@@ -6,12 +6,12 @@ use std::num::NonZeroU64;
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
-use exports::Rate;
+use exports::{Rate, Size};
 use serde::{Deserialize, Serialize};
 use tenants::ids::WantedIds;
 use tenants::{FileName, Files, Plan, Refusal, Safeguard, Terms};
 
-use super::values::{Content, Cpus, OrNone, Size, given};
+use super::values::{Content, Cpus, OrNone, given};
 use crate::confined::{EXPORTS, KEYTAB, RATES, SETTINGS};
 
 /// Unless a tenant is told otherwise. Without limits, one could take all that the host has.

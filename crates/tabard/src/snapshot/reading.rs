@@ -6,13 +6,13 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use clap::Args;
+use exports::Size;
 use serde::Deserialize;
 use snapshot::Address;
 use snapshot::read::{self, Library, Origin};
 
 use crate::failure::Failure;
 use crate::settings::Settings;
-use crate::size;
 use crate::span::Span;
 
 /// For `timeout` and `refresh`.
@@ -28,18 +28,6 @@ pub(crate) struct SnapshotSettings {
     ca: Option<PathBuf>,
     timeout: Option<Wait>,
     refresh: Option<Wait>,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
-struct Size(u64);
-
-impl TryFrom<String> for Size {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        size::parse(&text).map(Self).ok_or("write a size such as \"500M\" or \"20G\", or \"0\"")
-    }
 }
 
 #[derive(Clone, Copy, Deserialize)]

@@ -3,12 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 use std::time::Duration;
 
-use exports::Rate;
+use exports::{Rate, Size};
 use tenants::Terms;
 use tenants::transfer::Copied;
 
 use crate::node::replies::{Changed, Details, LastFailure, Listing, Metrics, State, Summary};
-use crate::node::values::Size;
 use crate::status::{ExportStatus, joined};
 
 impl Display for State {
