@@ -5,9 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
 use tenants::sandbox::{RESOLVER, printable};
 use tenants::{Contact, FileName, Program, Terms};
 
@@ -51,9 +50,26 @@ impl Program for Server {
 
 /// The reply's text is safe to print.
 pub(crate) fn control(contact: &Contact, order: Order, patience: Duration) -> io::Result<Reply> {
-    let mut reply = ask(contact, SOCKET, &order, patience)?;
-    escape(&mut reply, matches!(order, Order::Reload));
-    serde_json::from_value(reply).map_err(|_| senseless())
+    let reply = exchange(contact, SOCKET, &order, patience)?;
+    let reply = escape(&reply, matches!(order, Order::Reload)).ok_or_else(senseless)?;
+    // To tell which kind of `Reply` it is, serde too would build a tree.
+    match order {
+        Order::Status => parse(&reply).map(Reply::Status),
+        Order::Reload => match parse(&reply)? {
+            AfterReload { mistakes: Some(mistakes), .. } => Ok(Reply::NotReloaded { mistakes }),
+            AfterReload { exports: Some(exports), warnings: Some(warnings), .. } => {
+                Ok(Reply::Reloaded { exports, warnings })
+            }
+            AfterReload { .. } => Err(senseless()),
+        },
+    }
+}
+
+#[derive(Deserialize)]
+struct AfterReload {
+    exports: Option<usize>,
+    warnings: Option<Vec<String>>,
+    mistakes: Option<String>,
 }
 
 pub(crate) fn ask<R: DeserializeOwned>(
@@ -62,36 +78,57 @@ pub(crate) fn ask<R: DeserializeOwned>(
     order: &impl Serialize,
     patience: Duration,
 ) -> io::Result<R> {
-    let reply = contact.ask(socket, (serde_json::to_string(order)? + "\n").as_bytes(), patience)?;
+    parse(&exchange(contact, socket, order, patience)?)
+}
+
+fn exchange(
+    contact: &Contact,
+    socket: &str,
+    order: &impl Serialize,
+    patience: Duration,
+) -> io::Result<Vec<u8>> {
+    contact.ask(socket, (serde_json::to_string(order)? + "\n").as_bytes(), patience)
+}
+
+fn parse<R: DeserializeOwned>(reply: &[u8]) -> io::Result<R> {
     // The parser's own message would quote the tenant.
-    serde_json::from_slice(&reply).map_err(|_| senseless())
+    serde_json::from_slice(reply).map_err(|_| senseless())
 }
 
 pub(super) fn senseless() -> io::Error {
     io::Error::other("its answer is not one that this version reads")
 }
 
-/// serde_json bounds the depth.
-fn escape(value: &mut Value, may_have_lines: bool) {
-    match value {
-        Value::String(text) if may_have_lines => *text = printable(text.as_bytes()),
-        Value::String(text) => *text = printable(text.as_bytes()).replace('\n', "\\n"),
-        Value::Array(items) => items.iter_mut().for_each(|item| escape(item, may_have_lines)),
-        Value::Object(fields) => fields.values_mut().for_each(|it| escape(it, may_have_lines)),
-        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+/// Rewrites each string of `json`. A tree of its values could take a hundred times the room.
+fn escape(mut json: &[u8], may_have_lines: bool) -> Option<Vec<u8>> {
+    let mut escaped = Vec::new();
+    while let Some(quote) = json.iter().position(|byte| *byte == b'"') {
+        let (before, rest) = json.split_at(quote);
+        let mut strings = serde_json::Deserializer::from_slice(rest).into_iter::<String>();
+        let text = printable(strings.next()?.ok()?.as_bytes());
+        let text = if may_have_lines { text } else { text.replace('\n', "\\n") };
+        escaped.extend_from_slice(before);
+        serde_json::to_writer(&mut escaped, &text).ok()?;
+        json = &rest[strings.byte_offset()..];
     }
+    escaped.extend_from_slice(json);
+    Some(escaped)
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
     #[test]
     fn text_is_escaped_at_every_depth() {
-        let mut reply = json!({"exports": [{"path": "/a\u{1b}[2J\nb"}], "pid": 1});
-        escape(&mut reply, false);
-        assert_eq!(reply, json!({"exports": [{"path": "/a\\u{1b}[2J\\nb"}], "pid": 1}));
+        let reply = json!({"exports": [{"path": "/a\u{1b}[2J\n\"b\\"}], "\u{9b}": 1});
+        let escaped = escape(reply.to_string().as_bytes(), false).unwrap();
+        assert_eq!(
+            parse::<Value>(&escaped).unwrap(),
+            json!({"exports": [{"path": "/a\\u{1b}[2J\\n\"b\\"}], "\\u{9b}": 1})
+        );
+        assert_eq!(escape(br#"["unfinished"#, false), None);
     }
 }
