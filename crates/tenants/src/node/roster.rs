@@ -101,7 +101,11 @@ impl Roster {
     pub(super) fn check_address(&mut self, name: &Name, record: &Record) -> Result<(), Refusal> {
         let address =
             |record: &Record| (record.phase != Phase::Removed).then_some(record.terms.listen);
-        let Some(wanted) = address(record) else { return Ok(()) };
+        // A restored folder may share its address with another, and must stay removable.
+        let held = self.find(name).ok().and_then(|tenant| address(&tenant.record()));
+        let Some(wanted) = address(record).filter(|wanted| held != Some(*wanted)) else {
+            return Ok(());
+        };
         match self.others(name).iter().find(|(_, other)| address(other) == Some(wanted)) {
             Some((holder, _)) => {
                 Err(Refusal::Conflict(format!("{holder} has the address {wanted}")))

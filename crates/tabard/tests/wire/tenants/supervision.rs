@@ -138,6 +138,25 @@ fn a_restored_tenant_comes_back_unless_another_has_its_ids() {
 }
 
 #[test]
+fn a_restored_tenant_whose_address_is_taken_can_be_removed_and_given_another() {
+    isolated(|| {
+        let (mut node, old) = node_with_a_tenant();
+        node.board("new", 11);
+        node.tenant("remove new");
+        let edit = r#"s/192.0.2.11/192.0.2.10/; s/"removed"/"active"/"#;
+        node.sh(&format!("sed -i '{edit}' state/tenants/new/record.json"));
+        node.restart();
+        node.wait_for_log("another tenant on this machine has it");
+        node.tenant("set old --cpus 1");
+        node.tenant("remove new");
+        assert_fails(run(&node, "resume new"), 1, "old has the address");
+        node.tenant("set new --listen 192.0.2.11");
+        node.tenant("resume new");
+        old.assert_whole();
+    });
+}
+
+#[test]
 fn neither_a_hung_tenant_nor_a_stuck_import_holds_up_other_work() {
     isolated(|| {
         let (node, old) = node_with_a_tenant();
