@@ -1,7 +1,7 @@
 //! The host's links, addresses and routes, as ip(8) reports them.
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::process::Stdio;
 
 use serde::Deserialize;
@@ -72,10 +72,13 @@ impl Host {
     }
 
     pub(super) fn check_free(&self, address: IpAddr, names: &Names) -> io::Result<()> {
+        let is_broadcast = |own: &Address| own.broadcast() == Some(address);
         if self.is_anothers(names) {
             Err(refusal("another tenant on this machine has it"))
         } else if self.addresses().any(|own| own == address) {
             Err(refusal("it is the host's own; a tenant needs an address to itself"))
+        } else if self.links.iter().flat_map(|link| &link.addresses).any(is_broadcast) {
+            Err(refusal("it is the broadcast address of one of the host's networks"))
         } else if self.routes.iter().any(|route| route.gateway == Some(address)) {
             Err(refusal("it is one of the host's routers"))
         } else {
@@ -120,6 +123,12 @@ impl Host {
 }
 
 impl Address {
+    /// Networks of one or two addresses have none (RFC 3021).
+    fn broadcast(&self) -> Option<IpAddr> {
+        let IpAddr::V4(local) = self.local else { return None };
+        (self.prefixlen < 31).then(|| (local | Ipv4Addr::from(u32::MAX >> self.prefixlen)).into())
+    }
+
     fn shares_subnet_with(&self, other: IpAddr) -> bool {
         let common_bits = match (self.local, other) {
             (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),

@@ -323,6 +323,7 @@ fn an_address_or_interface_that_cannot_work_is_refused_and_changes_nothing() {
         }
         refused(at("10.0.0.1", None), "host's own");
         refused(at("10.0.0.3", None), "routers");
+        refused(at("10.0.0.255", None), "broadcast");
         refused(at("10.0.0.10", None), "another tenant");
         refused(at("10.0.0.9", Some("lan\nx")), "no interface");
         refused(at("10.0.0.9", Some("port")), "a part of lan");
