@@ -116,14 +116,15 @@ impl Link {
         let _waker = self.state.lock().waiting.remove(&message_id);
     }
 
-    pub(crate) fn cancel(&self, message_id: u64) {
+    /// Returns the request if it waits. Otherwise it is cancelled should it begin to.
+    pub(crate) fn note_cancel(&self, message_id: u64) -> Option<Waker> {
         let mut state = self.state.lock();
-        if let Some((_, waker)) = state.waiting.get(&message_id).cloned() {
-            drop(state);
-            return waker.cancel();
+        if let Some((_, waker)) = state.waiting.get(&message_id) {
+            return Some(waker.clone());
         }
         state.early_cancels.truncate(EARLY_CANCELS - 1);
         state.early_cancels.push_front(message_id);
+        None
     }
 
     pub(crate) fn wake_all_of(&self, tree_id: u32) {

@@ -35,6 +35,7 @@ pub(crate) struct Server {
 pub(crate) struct Allowances {
     pub sessions: Allowance,
     pub trees: Allowance,
+    pub pipes: Allowance,
     pub waiting_bytes: Allowance,
 }
 
@@ -43,6 +44,7 @@ impl Default for Allowances {
         Self {
             sessions: Allowance::new(8192, 65_536),
             trees: Allowance::new(16_384, 262_144),
+            pipes: Allowance::new(1024, 8192),
             waiting_bytes: Allowance::new(32 << 20, 256 << 20),
         }
     }

@@ -94,7 +94,8 @@ impl net::Service for Smb {
         let Some(link) = self.0.links.read().get(&connection.id()).cloned() else {
             return Outcome::Close;
         };
-        let origin = Origin { server: &self.0, link: &link, will_block, arrived, splice };
+        let (server, link) = (&self.0, &link);
+        let origin = Origin { server, link, will_block, arrived, splice, is_resumed: false };
         compound::receive(origin, record.bytes_mut(), reply)
     }
 

@@ -70,6 +70,7 @@ impl Session {
             method: self.login.method,
             uid: self.login.caller().uid,
             can_seal: self.sealer.is_some(),
+            always_signs: self.must_sign,
         }
     }
 

@@ -20,6 +20,8 @@ pub struct SmbVisitor {
     pub uid: u32,
     /// Whether the session has a key, and its connection a cipher.
     pub can_seal: bool,
+    /// Whether the session's requests are refused unless they are signed or encrypted.
+    pub always_signs: bool,
 }
 
 /// The proof of admission to a share, and the only way to its files.
@@ -33,13 +35,10 @@ pub struct Shared {
 }
 
 impl Table {
-    pub fn has_shares(&self) -> bool {
-        !self.by_share_name.is_empty()
-    }
-
-    /// Whether some share has `smb_guest`.
-    pub fn has_guests(&self) -> bool {
-        self.has_guests
+    /// Whether some share has `smb_guest` for the address.
+    pub fn takes_guests_from(&self, address: IpAddr, will_block: &dyn Fn()) -> bool {
+        let mut entries = self.entries_for(address, will_block);
+        entries.any(|(_, entry)| entry.options.smb.as_ref().is_some_and(|smb| smb.guest))
     }
 
     /// A MAC under the server's lasting secret, for what it stores where clients can write.
@@ -48,9 +47,18 @@ impl Table {
         std::array::from_fn(|index| mac.as_bytes()[index])
     }
 
-    /// Whether some share is open to the address, so that strangers need not get as far as a login.
-    pub fn shares_with(&self, address: IpAddr, will_block: &dyn Fn()) -> bool {
-        self.entries_for(address, will_block).any(|(_, entry)| entry.options.smb.is_some())
+    /// Refuses an address that no share lists, so that strangers do not get as far as a login.
+    pub fn admit_to_smb(&self, address: IpAddr, will_block: &dyn Fn()) -> Result<(), Refusal> {
+        if self.entries_for(address, will_block).any(|(_, entry)| entry.options.smb.is_some()) {
+            return Ok(());
+        }
+        for share in &self.shares {
+            self.entry_by_address(share, address, will_block)?;
+        }
+        let detail = format_args!(
+            "nothing is shared with that address over SMB; give it an entry with `smb=NAME`"
+        );
+        Err(self.refusals.note(address, Refusal::NotListed, None, detail))
     }
 
     /// `NotListed` means that there is no such share for this client.
@@ -207,7 +215,10 @@ impl Shared {
             let options = &share.export.entries[entry].options;
             let visitor = SmbVisitor { can_seal: self.must_seal(), ..self.visitor };
             let takes_smb = options.transports.plain || options.transports.tls;
-            Ok(takes_smb && table.flavour_for(options, &visitor).is_ok())
+            let is_signed = visitor.always_signs || self.must_sign() || self.must_seal();
+            let suffices =
+                |at: usize| is_signed || options.flavours[at].security != Security::Krb5i;
+            Ok(takes_smb && table.flavour_for(options, &visitor).is_ok_and(suffices))
         };
         let (fs, options) = (&**self.fs(), self.options());
         (table.check_submounts(self.path(), options, &node.position, entry_of))

@@ -23,7 +23,6 @@ pub struct Table {
     pub(super) fences: Fences,
     pub(super) smb_fences: Fences,
     pub(super) by_share_name: HashMap<String, usize>,
-    pub(super) has_guests: bool,
     pub(super) attesting_key: [u8; 32],
     by_path: HashMap<PathBuf, usize>,
     /// Tags are short, so two exports may share one. The MAC then tells them apart.
@@ -93,7 +92,6 @@ impl Table {
                 options.is_guarded() || options.smb.as_ref().is_some_and(|smb| smb.encrypt)
             }),
             by_share_name: HashMap::default(),
-            has_guests: false,
             attesting_key: blake3::derive_key("tabard attestations", &key.0),
             shares,
             by_path: HashMap::default(),
@@ -108,7 +106,6 @@ impl Table {
             table.by_tag.entry(share.signer.tag).or_default().push(index);
             for smb in share.export.entries.iter().filter_map(|entry| entry.options.smb.as_ref()) {
                 table.by_share_name.insert(Smb::key(&smb.name), index);
-                table.has_guests |= smb.guest;
             }
         }
         table

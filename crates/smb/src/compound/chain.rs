@@ -71,7 +71,12 @@ impl Chain {
             if header.command == Command::CANCEL {
                 // It has no reply, and need not be signed. An async id is the message id.
                 let id = header.async_id().unwrap_or(header.message_id);
-                verdict.into_iter().for_each(|()| from.link.cancel(id));
+                match verdict.ok().and_then(|()| from.link.note_cancel(id)) {
+                    // What follows that request may cancel another, and so on to the stack's end.
+                    Some(waker) if from.is_resumed => waker.fail(Status::CANCELLED),
+                    Some(waker) => waker.cancel(),
+                    None => {}
+                }
             } else if let Progress::Waiting(Some(counted)) =
                 self.answer(from, &mut errand, verdict, messages, replies)?
             {
@@ -195,7 +200,11 @@ impl Chain {
     fn follow(&mut self, errand: &Errand, status: Status) {
         let Header { command, flags, session_id, tree_id, .. } = errand.header;
         let is_orphan = flags.contains(Flags::RELATED) && self.ids.is_none();
-        let has_session = errand.sender.session.is_some() || command == Command::SESSION_SETUP;
+        // Anyone on the way could put an unsigned request in front, and so choose the tree.
+        let has_session = match command {
+            Command::SESSION_SETUP => !status.is_error(),
+            _ => errand.sender.session.is_some() && errand.sender.check_signed().is_ok(),
+        };
         self.ids = (has_session && !is_orphan).then_some((session_id, tree_id));
         self.file = errand.notes.file.get().or(self.file);
         if command == Command::CREATE && status.is_error() {
@@ -235,8 +244,8 @@ impl Parked {
 
     fn go_on(&mut self, verdict: Result<()>) -> Result<Progress, Fatal> {
         let Self { server, link, chain, errand, messages, .. } = self;
-        let from =
-            Origin { server, link, will_block: &|| (), arrived: Instant::now(), splice: None };
+        let (will_block, arrived) = (&|| (), Instant::now());
+        let from = Origin { server, link, will_block, arrived, splice: None, is_resumed: true };
         let mut buffer = Vec::new();
         let mut replies = Replies::new(link, self.sealed_by.clone(), &mut buffer);
         let progress = chain.answer(from, errand, verdict, messages, &mut replies)?;

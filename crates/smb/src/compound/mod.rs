@@ -29,6 +29,8 @@ pub(crate) struct Origin<'a> {
     pub will_block: &'a dyn Fn(),
     pub arrived: Instant,
     pub splice: Option<&'a Splice<'a>>,
+    /// Whether its compound has waited.
+    pub is_resumed: bool,
 }
 
 /// Why a connection is closed with no reply.
@@ -44,7 +46,7 @@ pub(crate) fn receive(from: Origin, record: &mut [u8], reply: &mut Vec<u8>) -> O
 fn open(from: Origin, record: &mut [u8], reply: &mut Vec<u8>) -> Result<Outcome, Fatal> {
     let Origin { server, link, will_block, .. } = from;
     if link.terms.get().is_none()
-        && !server.exports.current().shares_with(link.address(), will_block)
+        && server.exports.current().admit_to_smb(link.address(), will_block).is_err()
     {
         return Err(Fatal("no share lists its address"));
     }

@@ -77,8 +77,8 @@ impl Errand {
         message: &[u8],
         out: &mut Writer,
     ) -> Result<()> {
-        let (Origin { server, link, will_block, arrived, splice }, sender) = (from, &self.sender);
-        let tree = &session.tree(self.header.tree_id)?;
+        let Origin { server, link, will_block, arrived, splice, .. } = from;
+        let (sender, tree) = (&self.sender, &session.tree(self.header.tree_id)?);
         let table = &*server.exports.current();
         let share = tree.admit(server, table, will_block)?;
         if share.as_ref().is_some_and(|share| {

@@ -47,6 +47,8 @@ pub(crate) struct Handshakes {
 struct Unfinished {
     exchange: Exchange,
     transcript: Transcript,
+    /// Whether its id was made for it. Any other may not end as a session of its own.
+    is_new: bool,
 }
 
 impl Handshakes {

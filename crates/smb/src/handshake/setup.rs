@@ -63,7 +63,7 @@ pub(crate) fn session_setup(
         None => Purpose::New,
     };
     let earlier = from.link.handshakes.lock().unfinished.remove(&header.session_id);
-    if earlier.is_none() && matches!(purpose, Purpose::New) {
+    if matches!(purpose, Purpose::New) && !earlier.as_ref().is_some_and(|it| it.is_new) {
         if header.session_id != 0 {
             return Err(Status::USER_SESSION_DELETED);
         }
@@ -103,11 +103,11 @@ impl Setup<'_> {
         out: &mut Writer,
     ) -> Result<Status> {
         let Origin { server, link, will_block, .. } = self.from;
-        let mut unfinished = earlier.map_or_else(|| self.begin(), Ok)?;
+        let mut unfinished = earlier.map_or_else(|| self.begin(purpose), Ok)?;
         unfinished.transcript.add(self.message);
         // A guest gains nothing by taking over a session, since it stays its first user's.
-        let may_be_guest =
-            matches!(purpose, Purpose::Again(_)) || server.exports.current().has_guests();
+        let may_be_guest = matches!(purpose, Purpose::Again(_))
+            || server.exports.current().takes_guests_from(link.address(), will_block);
         let asker = Asker { address: link.address(), may_be_guest, will_block, sender: &**link };
         let step = unfinished.exchange.step(&server.auth, asker, self.token);
         if let (Err(_), Purpose::Again(session)) = (&step, purpose) {
@@ -130,13 +130,13 @@ impl Setup<'_> {
         Ok(status)
     }
 
-    fn begin(&self) -> Result<Box<Unfinished>> {
+    fn begin(&self, purpose: &Purpose) -> Result<Box<Unfinished>> {
         let handshakes = self.from.link.handshakes.lock();
         if handshakes.unfinished.len() >= MAX_UNFINISHED {
             return Err(Status::INSUFFICIENT_RESOURCES);
         }
-        let transcript = handshakes.transcript.clone();
-        Ok(Box::new(Unfinished { exchange: Exchange::default(), transcript }))
+        let (transcript, is_new) = (handshakes.transcript.clone(), matches!(purpose, Purpose::New));
+        Ok(Box::new(Unfinished { exchange: Exchange::default(), transcript, is_new }))
     }
 
     /// Returns the session's flags.

@@ -12,6 +12,7 @@ use vfs::{Cx, Rights};
 
 use self::rpc::Association;
 use self::srvsvc::View;
+use crate::allowance::Portion;
 use crate::call::Request;
 use crate::status::{Result, Status};
 use crate::wire::{Command, FileId, Header, Reader, Writer, utf16};
@@ -36,8 +37,14 @@ pub(crate) struct Pipes(Mutex<Opened>);
 #[derive(Default)]
 struct Opened {
     last_id: u64,
-    /// A pipe that has been sent nonsense has no association.
-    pipes: Vec<(FileId, Option<Association>)>,
+    pipes: Vec<Pipe>,
+}
+
+struct Pipe {
+    id: FileId,
+    /// `None` once it has been sent nonsense.
+    association: Option<Association>,
+    _counted: Portion,
 }
 
 pub(crate) fn handle(request: &Request, out: &mut Writer) -> Result<()> {
@@ -68,9 +75,10 @@ impl Opened {
         if self.pipes.len() == MAX_PIPES {
             return Err(Status::INSUFFICIENT_RESOURCES);
         }
+        let counted = request.server.allowances.pipes.take(request.session.address, 1)?;
         self.last_id += 1;
         let id = FileId { persistent: request.tree.id.into(), volatile: self.last_id };
-        self.pipes.push((id, Some(Association::default())));
+        self.pipes.push(Pipe { id, association: Some(Association::default()), _counted: counted });
         request.pass_on(id);
         out.u16(89).u16(0).u32(FILE_OPENED).zeros(32).u64(ALLOCATION).u64(0);
         out.u32(ATTRIBUTE_NORMAL).u32(0).file_id(id).zeros(8);
@@ -116,7 +124,7 @@ impl Opened {
         let (offset, len, _, most) = (body.u32()?, body.u32()?, body.skip(12)?, body.u32()?);
         self.give(request, index, body.buffer(offset, len)?)?;
         let (data, start) = (self.take(request, index, most)?, Header::LEN + 48);
-        out.u16(49).u16(0).u32(PIPE_TRANSCEIVE).file_id(self.pipes[index].0);
+        out.u16(49).u16(0).u32(PIPE_TRANSCEIVE).file_id(self.pipes[index].id);
         out.len32(start).u32(0).len32(start).len32(data.len()).zeros(8).bytes(&data);
         Ok(())
     }
@@ -150,11 +158,11 @@ impl Opened {
 
     fn find(&self, request: &Request, body: &mut Reader) -> Result<usize> {
         let id = request.file_id(body)?;
-        self.pipes.iter().position(|(open, _)| *open == id).ok_or(Status::FILE_CLOSED)
+        self.pipes.iter().position(|pipe| pipe.id == id).ok_or(Status::FILE_CLOSED)
     }
 
     fn give(&mut self, request: &Request, index: usize, data: &[u8]) -> Result<()> {
-        let slot = &mut self.pipes[index].1;
+        let slot = &mut self.pipes[index].association;
         let outcome = slot.as_mut().ok_or(Status::PIPE_DISCONNECTED)?.write(request, data);
         if outcome.is_err_and(|status| status != Status::PIPE_BUSY) {
             *slot = None;
@@ -164,7 +172,7 @@ impl Opened {
     }
 
     fn take(&mut self, request: &Request, index: usize, most: u32) -> Result<Vec<u8>> {
-        let pipe = self.pipes[index].1.as_mut().ok_or(Status::PIPE_DISCONNECTED)?;
+        let pipe = self.pipes[index].association.as_mut().ok_or(Status::PIPE_DISCONNECTED)?;
         let (data, has_more) = pipe.read(most as usize)?;
         if has_more {
             request.reply_with(Status::BUFFER_OVERFLOW);

@@ -58,7 +58,7 @@ pub(super) fn apply(call: &Call, node: &Node, changes: Descriptor) -> Result<()>
 
 /// A denial that cannot be enforced must not seem to be.
 pub(super) fn check_denials(aces: &[Ace]) -> Result<()> {
-    let is_futile = |ace: &Ace| !ace.allows && ace.sid.is_foreign_account();
+    let is_futile = |ace: &Ace| !ace.allows && ace.sid.is_indistinct();
     if aces.iter().any(is_futile) { Err(Status::NONE_MAPPED) } else { Ok(()) }
 }
 

@@ -7,6 +7,7 @@ const MAX_PARTS: usize = 15;
 const WORLD_AUTHORITY: u64 = 1;
 const CREATOR_AUTHORITY: u64 = 3;
 const NT_AUTHORITY: u64 = 5;
+const ENTRA_AUTHORITY: u64 = 12;
 /// Where Samba puts Unix ids, and so where clients look for them.
 const UNIX_AUTHORITY: u64 = 22;
 
@@ -67,10 +68,11 @@ impl Sid {
         self.is_anyone() || matches!(self.nt_parts(), [11] | [32, 545])
     }
 
-    /// An account of some Windows domain or machine. It may be one of this server's users, but
-    /// there is no telling which.
-    pub(super) fn is_foreign_account(&self) -> bool {
-        matches!(self.nt_parts(), [21, ..])
+    /// Whether it may stand for some of this server's callers, whom POSIX cannot tell from the rest:
+    /// a Windows or Entra account, Anonymous, the built-in Guests, or those who use NTLM.
+    pub(super) fn is_indistinct(&self) -> bool {
+        matches!(self, Self::Other(ENTRA_AUTHORITY, _))
+            || matches!(self.nt_parts(), [21, ..] | [7] | [32, 546] | [64, 10])
     }
 
     /// The mode that Linux's `modefromsid` and macOS put in a SID.

@@ -129,6 +129,10 @@ fn an_entry_that_cannot_be_enforced_is_refused() {
     let ace = Ace { allows: false, inherit: Inherit::empty(), access: Access::READ_DATA, sid };
     let dacl = Dacl { aces: Some(vec![ace]), ..Dacl::default() };
     assert_eq!(super::setting::check_denials(dacl.listed()), Err(Status::NONE_MAPPED));
+    for (authority, parts) in [(5, &[7][..]), (5, &[32, 546]), (5, &[64, 10]), (12, &[1, 2, 3])] {
+        let ace = Ace { sid: Sid::Other(authority, parts.into()), ..dacl.listed()[0].clone() };
+        assert_eq!(super::setting::check_denials(&[ace]), Err(Status::NONE_MAPPED), "{parts:?}");
+    }
     let mut bytes = encode(&Descriptor { dacl: Some(dacl), ..Descriptor::default() });
     // ACCESS_DENIED_CALLBACK_ACE_TYPE
     bytes[28] = 0x0A;

@@ -81,8 +81,8 @@ impl Proofs {
     ) -> Result<Shared, String> {
         let smb = options.smb.as_ref().ok_or("the entry has no `smb=`")?;
         let method = if self.principal.is_some() { Method::Kerberos } else { Method::Password };
-        let share =
-            table.share(&smb.name, SmbVisitor { address, method, uid, can_seal: true }, &|| ());
+        let visitor = SmbVisitor { address, method, uid, can_seal: true, always_signs: true };
+        let share = table.share(&smb.name, visitor, &|| ());
         share.map_err(|_| "the entry's `sec=` does not take that kind of login".into())
     }
 

@@ -60,7 +60,7 @@ impl Challenge {
         let enrolled = auth.users.find(name);
         if answer.is_anonymous() || (enrolled.is_none() && name.eq_ignore_ascii_case(GUEST)) {
             if !asker.may_be_guest {
-                return Err(refuse("no share has `smb_guest`"));
+                return Err(refuse("no share has `smb_guest` for that address"));
             }
             let login = Login::guest(&name.to_lowercase());
             return Ok(Proven { login, token: Vec::new(), keys: exchange::Keys::None });

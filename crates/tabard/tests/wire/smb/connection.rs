@@ -3,10 +3,11 @@
 use std::fs;
 
 use testkit::Server;
+use testkit::smb::command::{CANCEL, LOCK, SESSION_SETUP, TREE_CONNECT};
 use testkit::smb::command::{CHANGE_NOTIFY, CLOSE, CREATE, ECHO, IOCTL, LOGOFF, READ, WRITE};
-use testkit::smb::command::{SESSION_SETUP, TREE_CONNECT};
 use testkit::smb::{Client, Create, Fields, PASSWORD, number, smbclient, status};
 
+use super::claims::{Claims, EXCLUSIVE, EXCLUSIVE_WHEN_FREE, lock_request};
 use crate::site::{Host, Tree, USER};
 
 const MIB: u32 = 1 << 20;
@@ -41,6 +42,18 @@ fn tampered(client: &mut Client, command: u16, body: &[u8], change: impl Fn(&mut
     client.reply_to(id).status
 }
 
+/// Makes room for another request after this one.
+fn lead_on(message: &mut Vec<u8>) {
+    message.resize(message.len().next_multiple_of(8), 0);
+    let next = Fields::new().len32(message.len());
+    message[20..24].copy_from_slice(&next);
+}
+
+fn first_step_of_a_login() -> Fields {
+    let token = Fields::new().bytes(b"NTLMSSP\0").u32(1).u32(0x2088_8215).zeros(16);
+    Fields::new().u16(25).zeros(10).u16(88).len16(token.len()).u64(0).bytes(&token)
+}
+
 /// Sends related requests in one record, and returns their ids.
 fn send_compound(client: &mut Client, requests: &[(u16, Fields)]) -> Vec<u64> {
     let (mut record, mut ids) = (Vec::new(), Vec::new());
@@ -49,9 +62,7 @@ fn send_compound(client: &mut Client, requests: &[(u16, Fields)]) -> Vec<u64> {
         let mut message = client.message(*command, body);
         message[16] = if index == 0 { 0 } else { 4 };
         if index + 1 < requests.len() {
-            message.resize(message.len().next_multiple_of(8), 0);
-            let next = Fields::new().len32(message.len());
-            message[20..24].copy_from_slice(&next);
+            lead_on(&mut message);
         }
         client.sign(&mut message);
         record.extend(message);
@@ -115,7 +126,70 @@ fn a_session_is_of_no_use_on_another_connection() {
     assert_eq!(other.call(SESSION_SETUP, &bind).status, status::INVALID_PARAMETER);
     let forged = tampered(&mut other, SESSION_SETUP, &bind, |it| it[16] = 8);
     assert_eq!(forged, status::ACCESS_DENIED);
+
+    // A login that began as a binding cannot go on as a second session with that id.
+    let begun = tampered(&mut other, SESSION_SETUP, &first_step_of_a_login(), |it| {
+        it[66] = 1;
+        owner.sign(it);
+    });
+    assert_eq!(begun, status::MORE_PROCESSING_REQUIRED);
+    let unbound = other.call(SESSION_SETUP, &first_step_of_a_login());
+    assert_eq!(unbound.status, status::USER_SESSION_DELETED);
     assert!(owner.create(&Create::to_read("file")).is_ok());
+}
+
+#[test]
+fn an_unsigned_request_hands_nothing_on_to_a_related_one() {
+    let tree = Tree::new("");
+    let server = serve(&tree, "rw,smb=data");
+    let mut client = on_share(&server, &[0x311]);
+    for command in [ECHO, CLOSE, SESSION_SETUP] {
+        let mut first = client.message(command, &EMPTY);
+        lead_on(&mut first);
+        let mut second = client.message(CREATE, &Create::to_write("new").body());
+        second[16] = 4;
+        client.sign(&mut second);
+        client.send_record(&[first, second].concat());
+        assert_eq!(client.reply_to(client.next_id - 1).status, status::INVALID_PARAMETER);
+    }
+    assert_eq!(tree.sh("ls -A"), "");
+}
+
+#[test]
+fn waiting_compounds_may_each_cancel_the_next() {
+    let tree = Tree::new("");
+    let server = serve(&tree, "rw,smb=data");
+    let mut client = on_share(&server, &[0x311]);
+    let [holder, waiter] = [(); 2].map(|()| client.create(&Create::to_write("file")).unwrap());
+    client.lock(holder, 0, 1, EXCLUSIVE).unwrap();
+    let ids = client.next_id..client.next_id + 2000;
+    for id in ids.clone() {
+        let mut lock = client.message(LOCK, &lock_request(waiter, 0, 1, EXCLUSIVE_WHEN_FREE));
+        lead_on(&mut lock);
+        client.sign(&mut lock);
+        let cancel = client.message(CANCEL, &EMPTY);
+        client.next_id = id + 1;
+        client.send_record(&[lock, cancel].concat());
+        assert_eq!(client.first_reply_to(id).status, status::PENDING);
+    }
+    client.cancel(ids.start);
+    ids.for_each(|id| assert_eq!(client.reply_to(id).status, status::CANCELLED));
+}
+
+#[test]
+fn the_pipes_of_an_address_are_bounded_over_all_its_trees() {
+    let tree = Tree::new("");
+    let server = serve(&tree, "rw,smb=data");
+    let mut client = on_share(&server, &[0x311]);
+    let (pipe, mut last) = (Create::to_write("srvsvc"), None);
+    for _ in 0..128 {
+        assert_eq!(client.tree_connect("IPC$"), status::SUCCESS);
+        (0..8).for_each(|_| last = Some(client.create(&pipe).unwrap()));
+    }
+    let mut other = Client::on_share(&server, "alice", "IPC$");
+    assert_eq!(other.create(&pipe), Err(status::INSUFFICIENT_RESOURCES));
+    client.close(last.unwrap()).unwrap();
+    assert!(other.create(&pipe).is_ok());
 }
 
 #[test]
@@ -269,8 +343,7 @@ fn strangers_are_bounded_and_displace_nobody_who_has_logged_in() {
     assert_eq!(known.call(ECHO, &EMPTY).status, status::SUCCESS);
 
     let mut stranger = negotiated(&server, &[0x210]);
-    let token = Fields::new().bytes(b"NTLMSSP\0").u32(1).u32(0x2088_8215).zeros(16);
-    let setup = Fields::new().u16(25).zeros(10).u16(88).len16(token.len()).u64(0).bytes(&token);
+    let setup = first_step_of_a_login();
     let answers: Vec<_> = (0..17).map(|_| stranger.call(SESSION_SETUP, &setup).status).collect();
     assert_eq!(answers[..16], [status::MORE_PROCESSING_REQUIRED; 16]);
     assert_eq!(answers[16], status::INSUFFICIENT_RESOURCES);

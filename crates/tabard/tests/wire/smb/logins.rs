@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use testkit::certificates::Authority;
+use testkit::smb::command::NEGOTIATE;
 use testkit::smb::status::{LOGON_FAILURE, SUCCESS, USER_SESSION_DELETED};
 use testkit::smb::{Client, Create, PASSWORD, smbclient};
 use testkit::{Kdc, isolated, wait_for};
@@ -68,7 +69,7 @@ fn log_in(site: &Site, password: &str) -> u32 {
 #[test]
 fn a_wrong_password_fails_with_and_without_a_mic_and_is_then_slowed() {
     isolated(|| {
-        let site = site(&[("s", "*")], &[]);
+        let site = site(&[("s", "*"), ("far", "192.0.2.1(smb_guest)")], &[]);
         let failure = Err("LOGON_FAILURE".into());
         for mic in
             ["no", "yes"].map(|old| format!("--option=ntlmssp_client:force_old_spnego={old}"))
@@ -84,6 +85,17 @@ fn a_wrong_password_fails_with_and_without_a_mic_and_is_then_slowed() {
         let start = Instant::now();
         assert_eq!(log_in(&site, PASSWORD), SUCCESS);
         assert!(start.elapsed() >= Duration::from_millis(250));
+    });
+}
+
+#[test]
+fn the_log_says_why_an_address_is_hung_up_on() {
+    isolated(|| {
+        let site = site(&[("far", "192.0.2.1")], &[]);
+        let mut client = Client::connect(site.server.smb_address());
+        client.send(NEGOTIATE, &[]);
+        assert!(client.is_hung_up());
+        site.server.wait_for_log("refused 127.0.0.1: nothing is shared with that address");
     });
 }
 
@@ -228,5 +240,24 @@ fn a_ticket_names_a_user_as_it_does_for_nfs() {
         kdc.change_key("cifs/server");
         assert_eq!(maker("daemon", "krb", new), Err("LOGON_FAILURE".into()));
         site.server.wait_for_log("a ticket was not accepted");
+    });
+}
+
+#[test]
+fn an_outer_share_leads_into_krb5i_only_if_its_requests_must_be_signed() {
+    isolated(|| {
+        let (kdc, config) = (Kdc::start(), tempfile::NamedTempFile::new().unwrap());
+        let (keytab, cache) = (kdc.add_service("cifs/server"), kdc.kinit("daemon"));
+        let [keytab, path] = [&*keytab, config.path()].map(|path| path.to_str().unwrap());
+        let shares = [("outer", "*"), ("outer/inner", "*(sec=krb5i)")];
+        for (signing, is_refused) in [("required", false), ("optional", true)] {
+            std::fs::write(path, format!("[smb]\nsigning = {signing:?}\n")).unwrap();
+            let site = site(&shares, &["--keytab", keytab, "--config", path]);
+            let line = format!("//{}/outer -I 127.0.0.1 -N --use-kerberos=required -c", Kdc::HOST);
+            let args: Vec<_> = line.split(' ').chain(["mkdir inner/new"]).collect();
+            let printed = samba_with_tickets("smbclient", &args, &cache);
+            assert_eq!(printed.contains("ACCESS_DENIED"), is_refused, "{printed}");
+            assert_eq!(site.tree.path("outer/inner/new").exists(), !is_refused);
+        }
     });
 }
