@@ -9,6 +9,7 @@ use rpc::Gss;
 use smb::auth::Authenticator;
 use sys::gss::{Acceptor, Cause, Error, SONAME, system_keytab};
 
+use crate::confined;
 use crate::failure::Failure;
 
 /// The first byte of a keytab.
@@ -55,7 +56,8 @@ pub(crate) fn open_for_smb(
     exports: &[Export],
 ) {
     let mut shares = entries(exports).filter(|entry| entry.options.smb.is_some());
-    if shares.any(|entry| named.is_some() || entry.options.offers_kerberos()) {
+    let is_named = named.is_some() || confined::has_keytab();
+    if shares.any(|entry| is_named || entry.options.offers_kerberos()) {
         open_keytab(named, "cifs", |keytab| auth.open_keytab(keytab, replays)).ok();
     }
 }

@@ -8,7 +8,7 @@
 //! | `clients/` | Who may reclaim opens and locks after a restart. |
 //! | `grants/` | Job grants, and the socket for `grant`. |
 //! | `kerberos.replays` | The logins of the last minutes, in the Kerberos library's format. |
-//! | `smb/users` | SMB users and their passwords' hashes. |
+//! | `smb/users` | SMB users and their passwords' hashes. A tenant has a `smb/control` for them. |
 //! | `snapshots/` | The newest roots and the revocations that were seen, and cached objects. |
 //! | `control` | The socket for `status` and `reload`. |
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use exports::Export;
 use identity::{Directory, realms_in_keytab};
 
+use crate::confined;
 use crate::failure::Failure;
 use crate::settings::Settings;
 
@@ -28,9 +29,10 @@ pub(crate) fn warnings(settings: &Settings, exports: &[Export]) -> Result<Vec<St
 /// Loads Kerberos only if an export asks for it. An SMB share takes tickets if a keytab is named.
 fn own_realms(settings: &Settings, exports: &[Export]) -> Option<Vec<String>> {
     let entries = exports.iter().flat_map(|export| &export.entries);
-    entries.map(|entry| &entry.options).find(|options| {
-        options.offers_kerberos() || (options.smb.is_some() && settings.keytab.is_some())
-    })?;
+    let is_named = settings.keytab.is_some() || confined::has_keytab();
+    entries
+        .map(|entry| &entry.options)
+        .find(|options| options.offers_kerberos() || (options.smb.is_some() && is_named))?;
     let keytab = settings.keytab.clone().or_else(|| sys::gss::system_keytab().ok())?;
     let realms = realms_in_keytab(&keytab);
     if let Some(error) = realms.as_ref().err().filter(|error| error.kind() != NotFound) {

@@ -10,6 +10,7 @@ const PLAIN: &[(&str, &[&str])] = &[
     ("limits", &["connections", "connections_per_address", "buffered_bytes", "workers"]),
     ("limits", &["spliced_replies", "bandwidth", "operations"]),
     ("tls", &[]),
+    ("smb", &["port", "signing"]),
     ("grant_endpoint", &["listen", "issuers", "uids"]),
     ("identity", &["realms", "rules", "min_uid", "name_service"]),
     ("identity", &["cache_seconds", "outage_seconds"]),

@@ -21,7 +21,7 @@ use crate::failure::{Context, Failure};
 use crate::output::{self, Output};
 use crate::plan::Plan;
 use crate::settings::Settings;
-use crate::{kerberos, serve, users};
+use crate::{accounts, kerberos, serve, users};
 pub(crate) use keys::check_keys;
 
 /// The only file that must be there. A reload reads it again.
@@ -41,6 +41,11 @@ static IS_ON: AtomicBool = AtomicBool::new(false);
 /// Whether this process is a tenant's.
 pub(crate) fn is_on() -> bool {
     IS_ON.load(Relaxed)
+}
+
+/// Whether this is a tenant that has been given one. That counts as naming it.
+pub(crate) fn has_keytab() -> bool {
+    is_on() && Path::new(KEYTAB).exists()
 }
 
 pub(crate) fn run(mut cli: Cli, output: Output) -> Result<(), Failure> {
@@ -63,7 +68,10 @@ pub(crate) fn run(mut cli: Cli, output: Output) -> Result<(), Failure> {
     match cli.command {
         Command::Serve(_) => {
             start_logging(cli.verbose)?;
-            let ready = || confined.ready().context("cannot start");
+            let ready = || {
+                accounts::tenant::listen(Path::new(STATE))?;
+                confined.ready().context("cannot start")
+            };
             serve::serve(Plan::Tenant, &settings, output, ready)
                 .inspect_err(|failure| tracing::error!("{failure}"))
         }

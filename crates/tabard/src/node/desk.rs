@@ -12,6 +12,7 @@ use super::order::{Change, Order};
 use super::replies::{Changed, Details, Listing, Metrics, Summary};
 use super::tasks::Tasks;
 use super::{routes, server};
+use crate::accounts;
 use crate::answer::Answer;
 use crate::control::{self, Reply};
 
@@ -43,6 +44,10 @@ impl Desk {
             Order::List { all } => answer(Ok(self.list(all))),
             Order::Show { name, log } => answer(self.show(&name, log)),
             Order::Task(id) => self.tasks.show(id),
+            Order::Users(name, order) => match self.node.show(&name) {
+                Ok(view) => self.tasks.run(move || accounts::tenant::answer(&view.contact, &order)),
+                Err(refusal) => answer(Err::<(), _>(refusal)),
+            },
             Order::Change(name, change) => {
                 let desk = Arc::clone(self);
                 self.tasks.run(move || {

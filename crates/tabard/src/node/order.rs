@@ -7,6 +7,7 @@ use tenants::Name;
 use web::http::StatusCode;
 
 use super::wishes::Wishes;
+use crate::accounts;
 use crate::answer::Answer;
 
 /// Room for all the files that a tenant may have, in Base64.
@@ -21,6 +22,7 @@ pub(crate) enum Order {
     List { all: bool },
     Show { name: Name, log: usize },
     Change(Name, Change),
+    Users(Name, accounts::tenant::Order),
     Task(u64),
 }
 

@@ -1,18 +1,20 @@
 //! Which order an HTTP request is. `openapi.json` describes the same routes.
 
+use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use tenants::Name;
 use web::Head;
 use web::http::{Method, StatusCode};
 
 use super::order::{Change, LOG_LINES, Order, Transfer};
+use crate::accounts::tenant::{self as users, NewUser};
 use crate::answer::Answer;
 
 pub(super) const DESCRIPTION: &str = include_str!("openapi.json");
 
 type Reader = fn(&Request) -> Result<Order, String>;
 
-const ROUTES: [(&str, Method, Reader); 11] = [
+const ROUTES: [(&str, Method, Reader); 14] = [
     ("/v1/openapi.json", Method::GET, |request| request.bare(Order::Describe)),
     ("/v1/tenants", Method::GET, |request| {
         Ok(Order::List { all: request.parameter("all")?.unwrap_or(false) })
@@ -35,6 +37,14 @@ const ROUTES: [(&str, Method, Reader); 11] = [
     ("/v1/tenants/{name}/export", Method::POST, |request| {
         request.change(Change::Export(request.body::<Transfer>()?))
     }),
+    ("/v1/tenants/{name}/users", Method::GET, |request| request.users(users::Order::List)),
+    ("/v1/tenants/{name}/users/{user}", Method::PUT, |request| {
+        let order = request.body::<NewUser>()?.order(&request.user()?);
+        request.users(order.map_err(|error| error.to_string())?)
+    }),
+    ("/v1/tenants/{name}/users/{user}", Method::DELETE, |request| {
+        request.users(users::Order::Remove(request.user()?))
+    }),
     ("/v1/tasks/{id}", Method::GET, |request| {
         request.bare(Order::Task(request.subject.parse().map_err(|_| "a task's id is a number")?))
     }),
@@ -43,35 +53,40 @@ const ROUTES: [(&str, Method, Reader); 11] = [
 pub(super) fn order(head: &Head, body: &[u8]) -> Result<Order, Answer> {
     let path = head.uri.path();
     let found = ROUTES.iter().find_map(|(pattern, method, read)| {
-        Some((subject(pattern, path).filter(|_| *method == head.method)?, read))
+        Some((subjects(pattern, path).filter(|_| *method == head.method)?, read))
     });
-    let Some((subject, read)) = found else {
+    let Some(([subject, user], read)) = found else {
         return Err(match methods(path).as_str() {
             "" => Answer::refusal(StatusCode::NOT_FOUND, "no such path; see /v1/openapi.json"),
             known => Answer::refusal(StatusCode::METHOD_NOT_ALLOWED, format!("use {known}")),
         });
     };
-    read(&Request { subject, query: head.uri.query().unwrap_or_default(), body })
+    read(&Request { subject, user, query: head.uri.query().unwrap_or_default(), body })
         .map_err(|why| Answer::refusal(StatusCode::BAD_REQUEST, why))
 }
 
 /// As in an `Allow` header.
 pub(super) fn methods(path: &str) -> String {
-    let routes = ROUTES.iter().filter(|(pattern, ..)| subject(pattern, path).is_some());
+    let routes = ROUTES.iter().filter(|(pattern, ..)| subjects(pattern, path).is_some());
     routes.map(|(_, method, _)| method.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 /// What `path` has in place of the pattern's braces, if it fits.
-fn subject<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
-    let Some((before, rest)) = pattern.split_once('{') else {
-        return (pattern == path).then_some("");
-    };
-    let (_, after) = rest.split_once('}')?;
-    path.strip_prefix(before)?.strip_suffix(after).filter(|subject| !subject.contains('/'))
+fn subjects<'a>(pattern: &str, path: &'a str) -> Option<[&'a str; 2]> {
+    let (mut parts, mut found) = (path.split('/'), Vec::new());
+    for wanted in pattern.split('/') {
+        match parts.next()? {
+            part if wanted.starts_with('{') => found.push(part),
+            part if part == wanted => {}
+            _ => return None,
+        }
+    }
+    parts.next().is_none().then(|| [0, 1].map(|at| found.get(at).copied().unwrap_or_default()))
 }
 
 struct Request<'a> {
     subject: &'a str,
+    user: &'a str,
     query: &'a str,
     body: &'a [u8],
 }
@@ -79,6 +94,11 @@ struct Request<'a> {
 impl Request<'_> {
     fn name(&self) -> Result<Name, String> {
         self.subject.parse()
+    }
+
+    fn user(&self) -> Result<String, String> {
+        let name = percent_decode_str(self.user).decode_utf8();
+        name.map(Into::into).map_err(|_| "a user's name is UTF-8".into())
     }
 
     fn body<T: DeserializeOwned>(&self) -> Result<T, String> {
@@ -94,6 +114,10 @@ impl Request<'_> {
 
     fn bare(&self, order: Order) -> Result<Order, String> {
         if self.query.is_empty() { Ok(order) } else { Err("this route takes no query".into()) }
+    }
+
+    fn users(&self, order: users::Order) -> Result<Order, String> {
+        self.bare(Order::Users(self.name()?, order))
     }
 
     fn change(&self, change: Change) -> Result<Order, String> {

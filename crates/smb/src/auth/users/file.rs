@@ -79,7 +79,8 @@ impl Account {
         if has_no_id { Err(UserError::Id) } else { Ok(self) }
     }
 
-    fn parse(line: &str) -> Option<Self> {
+    /// Reads what [`Self::line`] writes, less its line break.
+    pub fn parse(line: &str) -> Option<Self> {
         let [name, uid, gid, groups, hash] = line.split(':').collect::<Vec<_>>()[..] else {
             return None;
         };
@@ -95,7 +96,8 @@ impl Account {
         account.checked().ok()
     }
 
-    fn line(&self) -> Zeroizing<String> {
+    /// As the file has it, with the hash.
+    pub fn line(&self) -> Zeroizing<String> {
         let Self { name, uid, gid, groups, hash } = self;
         let groups = groups.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         format!("{name}:{uid}:{gid}:{groups}:{:032x}\n", u128::from_be_bytes(**hash)).into()

@@ -145,6 +145,14 @@ fn every_operation_works_as_described() {
         api.done("POST", &of_acme("/export"), json!({"dir": api.node.path("drop/out")}));
         assert_eq!(api.node.sh("cat drop/out/new drop/out/file"), "text\nof 10");
 
+        let (user, login) =
+            (of_acme("/users/J%C3%B8rn%20B"), json!({"password": "p", "uid": 5, "gid": 6}));
+        let added = api.done("PUT", &user, login.clone())["added"].clone();
+        assert_eq!(added, json!({"name": "Jørn B", "uid": 5, "gid": 6, "groups": []}));
+        assert_eq!(api.call("PUT", &user, login).0, 409);
+        assert_eq!(api.done("GET", &of_acme("/users"), Value::Null), json!({"users": [added]}));
+        assert_eq!(api.done("DELETE", &user, Value::Null), json!({"removed": added}));
+
         api.node.crash_tenant("acme");
         let shown = api.done("GET", &of_acme("?log=2"), Value::Null);
         assert!(shown["metrics"].is_object() && shown["last_failure"].is_object(), "{shown}");
@@ -173,7 +181,8 @@ fn refusals_are_as_described() {
         api.node.board("acme", 10);
         api.node.sh("mkdir private; ln -s ../private drop/link");
         for (method, pattern, _) in api.operations() {
-            let path = pattern.replace("{name}", "acme").replace("{id}", "1");
+            let path =
+                pattern.replace("{name}", "acme").replace("{id}", "1").replace("{user}", "u");
             assert_eq!(api.ask(&format!("{TOKEN}0"), &method, &path, &json!({})).0, 401);
         }
         let dir = |relative| json!({"dir": api.node.path(relative)});
@@ -185,6 +194,14 @@ fn refusals_are_as_described() {
             ("PATCH", ACME, json!({"isolation": "vm"}), 400),
             ("DELETE", "/v1/tenants/acme?prge=true", Value::Null, 400),
             ("GET", "/v1/tenants/absent", Value::Null, 404),
+            ("GET", "/v1/tenants/absent/users", Value::Null, 404),
+            ("DELETE", "/v1/tenants/acme/users/absent", Value::Null, 404),
+            (
+                "PUT",
+                "/v1/tenants/acme/users/a%0Ab",
+                json!({"password": "p", "uid": 5, "gid": 5}),
+                400,
+            ),
             ("GET", "/v1/tasks/1", Value::Null, 404),
             ("POST", "/v1/tenants/acme/import", dir("private"), 403),
             ("POST", "/v1/tenants/acme/import", dir("drop/link"), 403),

@@ -4,6 +4,7 @@
 mod identity;
 mod refusals;
 mod serving;
+mod shares;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;

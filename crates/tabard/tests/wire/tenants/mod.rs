@@ -8,4 +8,5 @@ mod crashes;
 mod neighbours;
 mod schema;
 mod shared;
+mod shares;
 mod supervision;

@@ -1,10 +1,12 @@
 //! `tabard user`: who may log in over SMB with a password. A running server follows the file.
 
+pub(crate) mod tenant;
+
 use std::fmt;
 use std::io::{self, BufRead, IsTerminal, Read};
 
 use clap::{Args, Subcommand};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use smb::auth::{Account, UserError, UserFile};
 use zeroize::Zeroizing;
 
@@ -12,6 +14,8 @@ use crate::failure::{Context, Failure};
 use crate::output::Output;
 use crate::settings::Settings;
 use crate::status::joined;
+use crate::tenant::Aim;
+use tenant::Order;
 
 /// More than the longest password takes.
 const MAX_LINE_BYTES: u64 = 4096;
@@ -20,6 +24,9 @@ const MAX_LINE_BYTES: u64 = 4096;
 pub(crate) struct UserArgs {
     #[command(subcommand)]
     action: Action,
+
+    #[command(flatten)]
+    aim: Aim,
 }
 
 #[derive(Subcommand)]
@@ -51,7 +58,7 @@ enum Action {
     List,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Report {
     Added(Shown),
@@ -59,7 +66,7 @@ enum Report {
     Users(Vec<Shown>),
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Shown {
     name: String,
     uid: u32,
@@ -68,16 +75,24 @@ struct Shown {
 }
 
 pub(crate) fn user(args: &UserArgs, settings: &Settings, output: Output) -> Result<(), Failure> {
-    let file = UserFile::in_state(&settings.state()?);
-    output.report(&match &args.action {
-        Action::Add { name, uid, gid, groups, replace } => {
+    let (file, contact) = (UserFile::in_state(&settings.state()?), args.aim.contact(settings)?);
+    output.report(&match (&args.action, &contact) {
+        (Action::Add { name, uid, gid, groups, replace }, _) => {
             Account::check_name(name)?;
             let account = Account::new(name, (*uid, *gid), groups, &read_password(name)?)?;
-            file.add(account.clone(), *replace)?;
-            Report::Added(account.into())
+            match &contact {
+                Some(contact) => tenant::report(contact, &Order::add(&account, *replace))?,
+                None => {
+                    file.add(account.clone(), *replace).map(|()| Report::Added(account.into()))?
+                }
+            }
         }
-        Action::Remove { name } => Report::Removed(file.remove(name)?.into()),
-        Action::List => Report::Users(file.read()?.into_iter().map(Shown::from).collect()),
+        (Action::Remove { name }, Some(contact)) => {
+            tenant::report(contact, &Order::Remove(name.clone()))?
+        }
+        (Action::Remove { name }, None) => Report::Removed(file.remove(name)?.into()),
+        (Action::List, Some(contact)) => tenant::report(contact, &Order::List)?,
+        (Action::List, None) => Report::users(file.read()?),
     })
 }
 
@@ -97,6 +112,12 @@ fn read_password(name: &str) -> Result<Zeroizing<String>, Failure> {
         return Err(Failure::Usage("the two passwords differ".into()));
     }
     Ok(password)
+}
+
+impl Report {
+    fn users(accounts: Vec<Account>) -> Self {
+        Self::Users(accounts.into_iter().map(Shown::from).collect())
+    }
 }
 
 impl From<UserError> for Failure {
