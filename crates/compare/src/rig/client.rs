@@ -1,6 +1,6 @@
 //! An NFSv3 client for the loads that `tabard bench` does not make.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use testkit::client::mount::Mount;
@@ -23,8 +23,18 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn mount(nfs: SocketAddr, mountd: SocketAddr, folder: &Path, id: u32) -> Self {
+        Self::mount_from(nfs.ip(), nfs, mountd, folder, id)
+    }
+
+    pub(crate) fn mount_from(
+        source: IpAddr,
+        nfs: SocketAddr,
+        mountd: SocketAddr,
+        folder: &Path,
+        id: u32,
+    ) -> Self {
         let auth = Auth::sys(id, id, &[]);
-        let to = |server| Route { reserved: false, ..Route::to(server) };
+        let to = |server| Route { server, source, reserved: false };
         let mountd = rpc::Client::new(to(mountd), auth.clone());
         let (root, _) = Mount(&mountd).mnt(folder).expect("MNT");
         let route = to(nfs);

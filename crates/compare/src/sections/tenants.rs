@@ -7,6 +7,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use testkit::client::nfs3::{How, SetAttrs, Stable};
 use testkit::{Node, wait_for};
 
 use super::{Run, in_turns};
@@ -64,7 +65,7 @@ impl Tenant {
 
     fn mount(&self) -> Client {
         let server = SocketAddr::from((self.address, 2049));
-        Client::mount(server, server, Path::new("/"), 0)
+        Client::mount_from(Node::HOST.into(), server, server, Path::new("/"), 0)
     }
 
     fn load(&self, run: &Run, workload: &str) -> Command {
@@ -76,7 +77,7 @@ fn crowd(run: &Run) -> Table<4> {
     let node = Node::start(&run.binary);
     let count = run.scale(200, 5);
     let tenants =
-        Vec::from_iter((10..10 + count).map(|number| Tenant::board(&node, number, "64M")));
+        Vec::from_iter((10..10 + count).map(|number| Tenant::board(&node, number, "16M")));
     let large = median((220..225).map(|number| {
         let tenant = Tenant::board(&node, number, run.scale("10G", "1G"));
         node.tenant(&format!("remove {} --purge", tenant.name));
@@ -106,9 +107,13 @@ fn crowd(run: &Run) -> Table<4> {
 
 fn stores_a_file(tenant: &Tenant) -> bool {
     let Client { nfs, root, .. } = tenant.mount();
-    let file = nfs.touch(&root, "file").map(|file| file.handle);
-    let text = file.and_then(|file| nfs.put(&file, &tenant.name).and_then(|()| nfs.cat(&file)));
-    text.is_ok_and(|text| text == tenant.name)
+    let text = tenant.name.as_bytes();
+    let read_back =
+        nfs.create(&root, "file", How::Guarded(SetAttrs::mode(0o644))).and_then(|file| {
+            nfs.write(&file.handle, 0, text, Stable::Unstable)?;
+            nfs.read(&file.handle, 0, 4096)
+        });
+    read_back.is_ok_and(|(data, _)| data == text)
 }
 
 /// A plain `tabard serve`, on a disk like a tenant's.
