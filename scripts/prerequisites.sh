@@ -47,7 +47,7 @@ install_packages() {
 # names its init script, if the package's name does not.
 disable_daemons() {
     local units
-    as_root update-rc.d "${2:-$1}" disable
+    [[ ! -e /etc/init.d/${2:-$1} ]] || as_root update-rc.d "${2:-$1}" disable
     command -v systemctl >/dev/null || return 0
     mapfile -t units < <(dpkg --listfiles "$1" | sed -n '/\.d\(\/\|$\)/d; s|.*/systemd/system/||p')
     ((${#units[@]} == 0)) || as_root systemctl --quiet disable "${units[@]}"
