@@ -34,12 +34,13 @@ pub(crate) enum Plea {
 }
 
 impl Plea {
+    /// Those that free bytes come first.
     const ALL: [Self; 5] = [
-        Self::Begin(Weight::Light),
-        Self::Begin(Weight::Heavy),
-        Self::Continue(Weight::Light),
-        Self::Continue(Weight::Heavy),
         Self::Finish,
+        Self::Continue(Weight::Heavy),
+        Self::Continue(Weight::Light),
+        Self::Begin(Weight::Heavy),
+        Self::Begin(Weight::Light),
     ];
 
     fn index(self) -> usize {
@@ -92,8 +93,10 @@ impl Account {
             }
     }
 
-    pub(crate) fn enqueue(&mut self, token: Token, plea: Plea) {
-        self.waiting[plea.index()].push_back(token);
+    /// One that `was_first`, and was woken for room that another has taken, keeps its place.
+    pub(crate) fn enqueue(&mut self, token: Token, plea: Plea, was_first: bool) {
+        let queue = &mut self.waiting[plea.index()];
+        if was_first { queue.push_front(token) } else { queue.push_back(token) }
     }
 
     pub(crate) fn forget(&mut self, token: Token) {

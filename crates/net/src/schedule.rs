@@ -70,6 +70,8 @@ struct Slot {
     phase: Phase,
     signals: Signals,
     weight: Weight,
+    /// Which of its accounts has just taken it from a queue.
+    woken_by: Option<usize>,
     input: usize,
     output: usize,
     handshaking: bool,
@@ -101,6 +103,8 @@ pub(crate) struct Schedule {
     roster: Roster,
     clock: Stamp,
     ready: VecDeque<Token>,
+    /// So many at the front of `ready` have waited for room, and are served in that order.
+    woken: usize,
     /// Tasks left until epoll is asked again, so that busy connections cannot shut others out.
     round: usize,
 }
@@ -116,6 +120,7 @@ impl Schedule {
             roster: Roster::default(),
             clock: 0,
             ready: VecDeque::new(),
+            woken: 0,
             round: 0,
         }
     }
@@ -150,6 +155,7 @@ impl Schedule {
             phase: Phase::Idle,
             signals: Signals::default(),
             weight: Weight::Light,
+            woken_by: None,
             input: 0,
             output: 0,
             handshaking: false,
@@ -190,6 +196,7 @@ impl Schedule {
         loop {
             self.round = self.round.checked_sub(1)?;
             let token = self.ready.pop_front()?;
+            self.woken = self.woken.saturating_sub(1);
             let entry = self.entry(token).filter(|entry| entry.slot.phase == Phase::Ready);
             let task = entry.and_then(|mut entry| entry.begin(stopping));
             self.rebalance(token);
@@ -327,10 +334,12 @@ impl Schedule {
         let address = slot.connection.peer().ip();
         let finished = slot.phase == Phase::Closed && accounts[0].workers == 0;
         let address_is_busy = accounts[1].workers > 0;
-        for woken in accounts.map(Account::dequeue).into_iter().flatten().flatten() {
-            if let Some((slot, _)) = self.slots.get_mut(&woken) {
-                slot.phase = Phase::Ready;
-                self.ready.push_front(woken);
+        for (level, firsts) in accounts.map(Account::dequeue).into_iter().enumerate() {
+            for first in firsts.into_iter().flatten() {
+                let Some((slot, _)) = self.slots.get_mut(&first) else { continue };
+                (slot.phase, slot.woken_by) = (Phase::Ready, Some(level));
+                self.ready.insert(self.woken, first);
+                self.woken += 1;
             }
         }
         if finished {
@@ -345,6 +354,7 @@ impl Schedule {
 impl Entry<'_> {
     fn begin(&mut self, stopping: bool) -> Option<Task> {
         let slot = &mut *self.slot;
+        let woken_by = slot.woken_by.take();
         if slot.output > 0 || stopping {
             slot.phase = Phase::Idle;
             return Some(Task::Flush(slot.connection.clone()));
@@ -354,14 +364,14 @@ impl Entry<'_> {
         let token = slot.connection.token();
         // The server's leader waits for no other, or two could wait for each other.
         let leads_all = self.accounts[2].leader == Some(token);
-        for (account, weight) in self.accounts.iter_mut().zip(weights) {
+        for (level, (account, weight)) in self.accounts.iter_mut().zip(weights).enumerate() {
             let plea = match slot.input {
                 _ if leads_all || account.leader == Some(token) => Plea::Finish,
                 0 => Plea::Begin(weight),
                 _ => Plea::Continue(weight),
             };
             if !account.admits(plea) {
-                account.enqueue(token, plea);
+                account.enqueue(token, plea, woken_by == Some(level));
                 slot.phase = Phase::Waiting;
                 return None;
             }
