@@ -155,6 +155,25 @@ fn a_directory_is_read_once() {
 }
 
 #[test]
+fn the_directory_that_was_used_longest_ago_makes_room() {
+    let (store, readings) = (memory(), AtomicUsize::new(0));
+    let owner = Actor::new(&*store, JOE);
+    for dir in ["a", "b", "c"] {
+        owner.dir(dir, 0o700);
+        (0..1100).for_each(|number| _ = owner.file(&format!("{dir}/f{number}"), 0o600));
+    }
+    // Room for two of them.
+    let fs = CaseFolded::new(store.clone(), store.clone(), Arc::new(Spellings::within(200_000)));
+    let will_block = &|| _ = readings.fetch_add(1, SeqCst);
+    let joe = Actor { fs: &fs, cx: Cx { will_block, ..owner.cx } };
+    let counts = ["a", "b", "a", "c", "a", "b"].map(|dir| {
+        joe.node(&format!("{dir}/F7"));
+        readings.swap(0, SeqCst)
+    });
+    assert_eq!(counts, [1, 1, 0, 1, 0, 1]);
+}
+
+#[test]
 fn storage_that_cannot_be_watched_goes_by_the_directorys_times() {
     let disk = Disk::unwatchable();
     let began = std::time::Instant::now();

@@ -81,6 +81,9 @@ pub(crate) fn write(call: &Call, out: &mut Writer) -> Result<()> {
         }
         let _writing = open.before_write(offset, len.into())?;
         subject.write(offset, data)?;
+        if subject.cx.durable {
+            open.sync_name(subject.fs, &subject.cx)?;
+        }
         open.slots.files.state.lock().position = end;
     }
     out.u16(17).u16(0).u32(len).zeros(8);

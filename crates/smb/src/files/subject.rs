@@ -132,6 +132,7 @@ impl<'a> Subject<'a> {
         let state = &self.open.slots.files.state;
         let unflushed = state.lock().unflushed;
         let verifier = self.fs.commit(&self.data_cx(), &self.node, Stability::File)?;
+        self.open.sync_name(self.fs, &self.cx)?;
         match unflushed {
             Some(earlier) if earlier != verifier => {
                 state.lock().unflushed = Some(verifier);

@@ -1,9 +1,9 @@
 //! Directories, as a watcher's user finds them.
 
-use std::path::PathBuf;
-
 use exports::Shared;
 use vfs::{At, Cx, Error, Name, Node, NodeId, Result, Rights};
+
+use crate::opens::lies_in;
 
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
@@ -24,10 +24,7 @@ impl View<'_> {
         self.export.check_governs(&node, self.cx.will_block)?;
         let is_open = node.attrs.is_dir()
             && fs.access(self.cx, &node)?.contains(Rights::READ | Rights::EXECUTE);
-        let has_name =
-            |path: PathBuf| path.file_name().is_some_and(|it| it.as_encoded_bytes() == name);
-        let is_here = is_open && node.id != dir.id && fs.parent(self.cx, &node)?.id == dir.id;
-        if is_here && fs.local_path(&node)?.is_none_or(has_name) {
+        if is_open && lies_in((&**fs, self.cx), &dir.id, &node, |own| own == name)? {
             Ok(node)
         } else {
             Err(Error::Denied)

@@ -49,7 +49,7 @@ pub(crate) fn set_disposition(call: &Call, open: &Arc<Open>, information: &[u8])
     if call.export.flavour().read_only {
         return Err(Status::MEDIA_WRITE_PROTECTED);
     }
-    if open.is_dir && shows_entries(call.export, &call.cx, &node) {
+    if open.is_dir && has_entries(call.export, &call.cx, open, &node) {
         return Err(Status::DIRECTORY_NOT_EMPTY);
     }
     let mut turn = open.file.turn();
@@ -61,16 +61,20 @@ pub(crate) fn set_disposition(call: &Call, open: &Arc<Open>, information: &[u8])
     Ok(())
 }
 
-/// Entries that the caller cannot see make the removal itself fail.
-fn shows_entries(export: &Shared, cx: &Cx, dir: &Node) -> bool {
-    export.fs().list(cx, dir, Cookie::START, Detail::Names, &mut |_| ControlFlow::Break(()))
-        == Ok(false)
+/// Entries that the caller cannot see make the removal itself fail. A symbolic link has none:
+/// counting its target's would have the client delete those first.
+fn has_entries(export: &Shared, cx: &Cx, open: &Open, dir: &Node) -> bool {
+    let (fs, link) = (&**export.fs(), open.whence.lock().place.link.clone());
+    let is_symbolic =
+        |link: Link| path::lies_in((fs, cx), &link.dir, dir, |it| link.has_name(it)) == Ok(false);
+    fs.list(cx, dir, Cookie::START, Detail::Names, &mut |_| ControlFlow::Break(())) == Ok(false)
+        && !link.is_some_and(is_symbolic)
 }
 
 /// Delete-on-close spares such a directory, and reports no error (MS-FSA 2.1.5.5).
 pub(super) fn is_dir_with_entries(open: &Open) -> bool {
     let look = |export: &Shared, cx: &Cx| {
-        Ok(shows_entries(export, cx, &path::resolve(export, cx, &open.node_id)?))
+        Ok(has_entries(export, cx, open, &path::resolve(export, cx, &open.node_id)?))
     };
     open.is_dir && open.tree().act(&open.file.server, look) == Ok(true)
 }

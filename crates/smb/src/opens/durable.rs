@@ -9,8 +9,9 @@ use super::close;
 use super::file::State;
 use super::lease::{LeaseKey, LeaseName};
 use super::open::Open;
-use super::path::{self, Path};
+use super::path::Path;
 use crate::call::Call;
+use crate::spelling::is_alike;
 use crate::status::{Result, Status};
 use crate::wire::{FileId, Guid};
 
@@ -84,7 +85,7 @@ pub(super) fn reconnect(
     if !former.session.is_same_user(call.session) {
         return Err(Status::ACCESS_DENIED);
     }
-    if key.is_some() && !Path::parse(name).is_ok_and(|it| path::is_alike(it.file, &open.path())) {
+    if key.is_some() && !Path::parse(name).is_ok_and(|it| is_alike(it.file, &open.path())) {
         return Err(Status::INVALID_PARAMETER);
     }
     open.node(call).map_err(|_| UNKNOWN)?;

@@ -28,5 +28,6 @@ pub(crate) use create::create;
 pub(crate) use deletion::set_disposition;
 pub(crate) use lock::lock;
 pub(crate) use open::{CreateOptions, Open};
+pub(crate) use path::lies_in;
 pub(crate) use rename::{link, rename};
 pub(crate) use table::Opens;

@@ -6,7 +6,7 @@ use bitflags::bitflags;
 use exports::Shared;
 use locks::Charge;
 use parking_lot::Mutex;
-use vfs::{Cx, LockMode, Node, NodeId};
+use vfs::{Cx, Error, Fs, LockMode, Node, NodeId, Stability};
 
 use super::access::{Access, ShareMode};
 use super::durable::Durable;
@@ -117,6 +117,22 @@ impl Open {
     pub(crate) fn parent(&self, call: &Call) -> Result<Node> {
         let parent = self.whence.lock().place.link.as_ref().map(|link| link.dir);
         path::resolve(call.export, &call.cx, &parent.unwrap_or(self.node_id))
+    }
+
+    /// Puts the file's name on stable storage, once. Syncing the file need not do that, and neither
+    /// CREATE nor a rename has, whichever open they were for.
+    pub(crate) fn sync_name(&self, fs: &dyn Fs, cx: &Cx) -> Result<()> {
+        let unsynced = self.whence.lock().place.link.clone().filter(|link| !link.is_synced);
+        let Some(link) = unsynced else { return Ok(()) };
+        match fs.resolve(cx, &link.dir).and_then(|dir| fs.commit(cx, &dir, Stability::File)) {
+            // The directory is gone or hidden, and the name with it.
+            Ok(_) | Err(Error::Stale | Error::Denied) => {}
+            Err(error) => return Err(error.into()),
+        }
+        if let Some(now) = &mut self.whence.lock().place.link {
+            now.is_synced = now.dir == link.dir && now.name == link.name;
+        }
+        Ok(())
     }
 
     /// Below the share, as the client spelled it, with no leading `\` and no stream.

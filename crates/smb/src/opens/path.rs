@@ -1,10 +1,11 @@
 //! From a client's path to a place in the share.
 
-use exports::Shared;
-use vfs::{At, Cx, Error, FileKey, Name, Node, NodeId};
+use std::path::PathBuf;
 
-use crate::call::Call;
-use crate::spelling::{self, capital};
+use exports::Shared;
+use vfs::{At, Cx, Error, FileKey, Fs, Name, Node, NodeId};
+
+use crate::spelling::{self, is_alike};
 use crate::status::{Result, Status};
 
 /// In bytes of UTF-8. Each open keeps its path.
@@ -37,6 +38,8 @@ pub(super) struct Place {
     pub link: Option<Link>,
     /// The directories on the way, none of which may be renamed meanwhile.
     pub ancestors: Vec<FileKey>,
+    /// A symbolic link on the way has led back to one of them, or to the root.
+    pub is_roundabout: bool,
 }
 
 /// One of a file's names.
@@ -45,6 +48,8 @@ pub(super) struct Link {
     pub dir: NodeId,
     pub dir_key: FileKey,
     pub name: Vec<u8>,
+    /// Whether it is known to be on stable storage.
+    pub is_synced: bool,
 }
 
 /// The end of a walk. Whether anything has the name is not known yet.
@@ -83,21 +88,26 @@ impl<'a> Path<'a> {
     }
 
     /// Finds the directory that has the last name.
-    pub(super) fn walk(&self, call: &Call) -> Result<Spot> {
-        let (mut dir, mut ancestors, mut names) =
-            (call.fs.root(&call.cx)?, Vec::new(), self.names());
-        let last = names.next_back();
+    pub(super) fn walk(&self, export: &Shared, cx: &Cx) -> Result<Spot> {
+        let (mut dir, mut ancestors, mut names) = (export.fs().root(cx)?, Vec::new(), self.names());
+        let (root, last, mut is_roundabout) = (dir.key, names.next_back(), false);
         for name in names {
-            let next = lookup(call, At { dir: &dir, name: checked(&spelling::stored(name))? })?;
+            let name = spelling::stored(name);
+            let next = lookup(export, cx, At { dir: &dir, name: checked(&name)? })?;
             dir = next.filter(|next| next.attrs.is_dir()).ok_or(Status::OBJECT_PATH_NOT_FOUND)?;
+            is_roundabout |= dir.key == root || ancestors.contains(&dir.key);
             ancestors.push(dir.key);
         }
         let link = last.map(|name| Link {
             dir: dir.id,
             dir_key: dir.key,
             name: spelling::stored(name).into_owned(),
+            is_synced: false,
         });
-        Ok(Spot { dir, place: Place { path: self.file.to_owned(), link, ancestors } })
+        Ok(Spot {
+            dir,
+            place: Place { path: self.file.to_owned(), link, ancestors, is_roundabout },
+        })
     }
 }
 
@@ -123,8 +133,11 @@ impl<'a> Suffix<'a> {
 impl Link {
     /// Names count as one whatever their case, since a look-up does not say how one is stored.
     pub(super) fn is(&self, other: &Self) -> bool {
-        self.dir_key == other.dir_key
-            && is_alike(&spelling::shown(&self.name), &spelling::shown(&other.name))
+        self.dir_key == other.dir_key && self.has_name(&other.name)
+    }
+
+    pub(super) fn has_name(&self, name: &[u8]) -> bool {
+        is_alike(&spelling::shown(&self.name), &spelling::shown(name))
     }
 
     pub(super) fn at<'a>(&'a self, dir: &'a Node) -> Result<At<'a>> {
@@ -138,26 +151,37 @@ impl Spot {
         self.place.link.as_ref().ok_or(Status::ACCESS_DENIED)?.at(&self.dir)
     }
 
-    pub(super) fn find(&self, call: &Call) -> Result<Option<Node>> {
+    pub(super) fn find(&self, export: &Shared, cx: &Cx) -> Result<Option<Node>> {
         match self.place.link {
-            Some(_) => lookup(call, self.at()?),
+            Some(_) => lookup(export, cx, self.at()?),
             None => Ok(Some(self.dir.clone())),
         }
     }
 }
 
-pub(super) fn is_alike(one: &str, other: &str) -> bool {
-    one.chars().map(capital).eq(other.chars().map(capital))
+/// Whether a directory that a look-up has found in `parent` is really there. The target of a symbolic
+/// link is not. Only the server's own storage tells of a link that lies beside its target.
+pub(crate) fn lies_in(
+    (fs, cx): (&dyn Fs, &Cx),
+    parent: &NodeId,
+    dir: &Node,
+    is_its_name: impl Fn(&[u8]) -> bool,
+) -> vfs::Result<bool> {
+    let has_name =
+        |path: PathBuf| path.file_name().is_some_and(|it| is_its_name(it.as_encoded_bytes()));
+    Ok(dir.id != *parent
+        && fs.parent(cx, dir)?.id == *parent
+        && fs.local_path(dir)?.is_none_or(has_name))
 }
 
 pub(super) fn resolve(export: &Shared, cx: &Cx, id: &NodeId) -> Result<Node> {
     governed(export, cx, export.fs().resolve(cx, id)?)
 }
 
-fn lookup(call: &Call, at: At) -> Result<Option<Node>> {
-    match call.fs.lookup(&call.cx, at) {
+fn lookup(export: &Shared, cx: &Cx, at: At) -> Result<Option<Node>> {
+    match export.fs().lookup(cx, at) {
         Err(Error::NotFound) => Ok(None),
-        found => governed(call.export, &call.cx, found?).map(Some),
+        found => governed(export, cx, found?).map(Some),
     }
 }
 

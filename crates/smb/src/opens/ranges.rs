@@ -139,6 +139,14 @@ mod tests {
     }
 
     #[test]
+    fn a_stream_has_only_so_many_locks() {
+        let (mut locks, one) = (Locks::default(), lock(1, 0, 1, Shared));
+        (0..16_384).try_for_each(|_| locks.add(one)).expect("room");
+        assert_eq!(locks.add(one), Err(Status::INSUFFICIENT_RESOURCES));
+        assert!(locks.remove(one) && locks.add(one).is_ok());
+    }
+
+    #[test]
     fn stacked_locks_flatten_to_the_strongest_up_to_the_last_byte() {
         let top = u64::MAX;
         let own = [lock(1, 2, 6, Shared), lock(1, 4, 2, Exclusive), lock(1, top, 1, Shared)];

@@ -62,7 +62,7 @@ pub(crate) fn rename(call: &Call, open: &Arc<Open>, information: &[u8]) -> Resul
     let (path, node) = (target.path()?, open.node(call)?);
     let renamed = match (path.suffix, open.stream) {
         (Suffix::None | Suffix::Directory, StreamId::MAIN) => {
-            rename_file(call, open, &node, &target, path.walk(call)?)
+            rename_file(call, open, &node, &target, path.walk(call.export, &call.cx)?)
         }
         (Suffix::Stream(_) | Suffix::Data, _) if !path.file.is_empty() => {
             Err(Status::SHARING_VIOLATION)
@@ -82,7 +82,7 @@ fn rename_file(call: &Call, open: &Open, node: &Node, target: &Target, to: Spot)
     require_may_add(call, open, &to.dir)?;
     require_room_in(call, &to.dir)?;
     let stays = to.place.link.as_ref().is_some_and(|link| link.is(&from));
-    let replaced = to.find(call)?;
+    let replaced = to.find(call.export, cx)?;
     let is_respelling = stays && replaced.as_ref().is_some_and(|old| old.key == node.key);
     if let Some(old) = replaced.as_ref().filter(|_| !is_respelling) {
         target.make_way(call, &to.dir, old)?;
@@ -137,13 +137,13 @@ pub(crate) fn link(call: &Call, open: &Arc<Open>, information: &[u8]) -> Result<
     if path.suffix != Suffix::None || open.stream != StreamId::MAIN {
         return Err(Status::INVALID_PARAMETER);
     }
-    call.outwait_delay(link_file(call, open, &node, &target, &path.walk(call)?))
+    call.outwait_delay(link_file(call, open, &node, &target, &path.walk(call.export, &call.cx)?))
 }
 
 fn link_file(call: &Call, open: &Open, node: &Node, target: &Target, to: &Spot) -> Result<()> {
     let (fs, cx, at) = (call.fs, &open.options.terms(call.cx), to.at()?);
     require_may_add(call, open, &to.dir)?;
-    let Some(old) = to.find(call)? else { return Ok(fs.link(cx, node, at).map(drop)?) };
+    let Some(old) = to.find(call.export, cx)? else { return Ok(fs.link(cx, node, at).map(drop)?) };
     if old.key == node.key && target.may_replace {
         return Ok(());
     }

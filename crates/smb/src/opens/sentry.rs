@@ -2,6 +2,7 @@
 //!
 //! The kernel's leases cannot stand beside the server's own writes, and inotify does not say who
 //! wrote. So the change time of each leased file is looked at in turn. Most leases end before that.
+//! It is found by its path, since a client that caches a handle also takes it that this stays true.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -11,7 +12,7 @@ use parking_lot::Mutex;
 use vfs::Time;
 
 use super::file::{File, Turn};
-use super::path;
+use super::path::{self, Path};
 use crate::later::Timer;
 use crate::server::Server;
 
@@ -56,7 +57,20 @@ impl Sentry {
 /// Also ends the leases of a file that has gone, or that its holder may no longer reach.
 fn inspect(file: &Arc<File>) {
     let Some(open) = file.turn().opens().find(|open| open.lease.is_some()).cloned() else { return };
-    let node = open.tree().act(&file.server, |export, cx| path::resolve(export, cx, &open.node_id));
+    let node = open.tree().act(&file.server, |export, cx| {
+        let name = open.path();
+        let named = Path::parse(&name).and_then(|it| it.walk(export, cx)?.find(export, cx));
+        if let Some(node) = named.ok().flatten().filter(|node| node.id == open.node_id) {
+            return Ok(node);
+        }
+        // During a turn, so that a rename through SMB is not taken for another's.
+        let mut turn = file.turn();
+        if open.path() == name {
+            turn.recall_handles(None);
+        }
+        drop(turn);
+        path::resolve(export, cx, &open.node_id)
+    });
     match node {
         Ok(node) => file.turn().notice(node.attrs.ctime),
         Err(_) => file.turn().recall(Caching::empty()),

@@ -6,7 +6,7 @@ use vfs::{Attrs, Error, SetAttrs, SetTime, Time};
 use super::{class, unserved};
 use crate::files::slot::WriteTime;
 use crate::files::subject::{Subject, mode};
-use crate::metadata::{Attributes, ChosenChange, Record, ea};
+use crate::metadata::{Attributes, CLUSTER, ChosenChange, Record, ea};
 use crate::opens::Access;
 use crate::status::{Result, Status};
 use crate::wire::{FileTime, Reader};
@@ -56,13 +56,15 @@ fn set_size(subject: &Subject, size: u64) -> Result<()> {
     subject.resize(size)
 }
 
-/// Cuts a longer file short. For a shorter one it only tells early that there is no room.
+/// Cuts a longer file short, to whole clusters (MS-FSA 2.1.5.15.1). For a shorter one it only tells
+/// early that there is no room.
 fn set_allocation(subject: &Subject, allocation: u64) -> Result<()> {
     subject.open.require(Access::WRITE_DATA)?;
     subject.require_data(Status::INVALID_PARAMETER)?;
     let _writing = subject.open.before_resize();
-    match allocation.checked_sub(subject.size()?) {
-        None => subject.resize(allocation)?,
+    let size = subject.size()?;
+    match allocation.checked_sub(size) {
+        None => subject.resize(allocation.next_multiple_of(CLUSTER).min(size))?,
         Some(more) if more > subject.fs.volume(&subject.cx, &subject.node)?.free_bytes => {
             return Err(Status::DISK_FULL);
         }

@@ -154,11 +154,13 @@ impl Candidate<'_> {
         if asked.deletes() && (is_read_only || is_root) {
             return Err(Status::CANNOT_DELETE);
         }
-        let forbidden = match self.node.attrs.kind {
+        let mut forbidden = match self.node.attrs.kind {
             Kind::File if is_read_only => Access::WRITING,
             Kind::File | Kind::Directory => Access::empty(),
             _ => Access::READING | Access::WRITING,
         };
+        // Or a client that deletes a tree would go on to delete what is above it.
+        forbidden.set(Access::DELETE, self.spot.place.is_roundabout);
         // Only a program that knows of these marks may overwrite a file that has them.
         let marks = attributes & (Attributes::HIDDEN | Attributes::SYSTEM);
         let is_unaware = target.id == StreamId::MAIN

@@ -45,11 +45,12 @@ pub(super) fn is_plain(asked: &Asked) -> bool {
 }
 
 /// Leaves the file as if it were new, but for its identity, permissions and extended attributes.
+/// What the storage may refuse comes first, so that a CREATE that fails has not cost the data.
 pub(super) fn overwrite(file: metadata::File, asked: &Asked) -> Result<()> {
+    describe(file, asked)?;
     let empty = SetAttrs { size: Some(0), ..SetAttrs::default() };
     file.fs.set_attrs(file.cx, file.node, &empty, None)?;
-    streams::remove_all(file)?;
-    describe(file, asked)
+    streams::remove_all(file)
 }
 
 fn describe(file: metadata::File, asked: &Asked) -> Result<()> {

@@ -17,9 +17,10 @@ use self::asked::{Asked, Sent};
 use self::reply::{Action, Opened};
 use super::lease::{LeaseName, Wish};
 use super::open::Open;
-use super::path::{self, Suffix};
+use super::path::Suffix;
 use super::{close, durable};
 use crate::call::Call;
+use crate::spelling::is_alike;
 use crate::status::{Result, Status};
 use crate::tree::Ending;
 use crate::wire::{Flags, Writer};
@@ -56,8 +57,8 @@ fn attempt(call: &Call, asked: &Asked) -> Result<Option<Opened>> {
     let opens = &call.server.opens;
     let (holder, charge) = opens.charge(call.tree.id, call.link.connection.peer().ip())?;
     let (id, unnamings) = (opens.new_id(), opens.unnamings.load(SeqCst));
-    let spot = asked.path.walk(call)?;
-    let found = spot.find(call)?;
+    let spot = asked.path.walk(call.export, &call.cx)?;
+    let found = spot.find(call.export, &call.cx)?;
     if let Some(node) = &found
         && let Some(earlier) = settle_with_earlier(call, asked, node)?
     {
@@ -81,7 +82,7 @@ fn attempt(call: &Call, asked: &Asked) -> Result<Option<Opened>> {
     // Names go during a turn, so from here on this one stays.
     if !is_new
         && opens.unnamings.load(SeqCst) != unnamings
-        && spot.find(call)?.is_none_or(|now| now.id != node.id)
+        && spot.find(call.export, &call.cx)?.is_none_or(|now| now.id != node.id)
     {
         return Ok(None);
     }
@@ -143,7 +144,7 @@ fn fitting_wish(
     let elsewhere = place.filter(|(file, _)| found.is_none_or(|node| node.key != *file));
     let Some(file) = elsewhere.and_then(|(file, _)| opens.file(file)) else { return Ok(wish) };
     let is_named_otherwise = |open: &Arc<Open>| {
-        open.lease == Some(LeaseName::Key(key)) && !path::is_alike(&open.path(), asked.path.file)
+        open.lease == Some(LeaseName::Key(key)) && !is_alike(&open.path(), asked.path.file)
     };
     if file.turn().opens().any(is_named_otherwise) {
         Err(Status::INVALID_PARAMETER)

@@ -10,6 +10,17 @@ use crate::site::Tree;
 use crate::strace::Strace;
 
 #[test]
+fn names_match_in_any_case_if_asked() {
+    isolated(|| {
+        let tree = Tree::new("mkdir Dir; printf old > Dir/File; ln -s Dir/File link");
+        let mount = Mount::of_export(&tree, "casefold,follow_symlinks");
+        let told = mount.sh("cat dir/FILE; printf new > DIR/file; cat LINK; test ! -L link
+             test ! -e dir/OTHER; mv dir/file Dir/other; cat DIR/OTHER; mkdir dir/Sub; rmdir DIR/sub");
+        assert_eq!((told, tree.sh("ls Dir")), ("oldnewnew".into(), "other".into()));
+    });
+}
+
+#[test]
 fn names_of_every_kind_are_made_moved_and_removed() {
     isolated(|| {
         on_each_source(|mount| {

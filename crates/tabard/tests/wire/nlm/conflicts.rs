@@ -2,9 +2,12 @@ use testkit::client::nlm::Status::{Denied, Granted, NoLocks};
 use testkit::client::nlm::{Holder, Lock, NM_LOCK, Nlm, SHARE, UNSHARE};
 use testkit::client::rpc::Route;
 use testkit::isolated;
+use testkit::smb::Create;
+use testkit::smb::status::{FILE_LOCK_CONFLICT, LOCK_NOT_GRANTED};
 
 use super::{exports, handle, host, host_by, lock_locally, route, site};
 use crate::site::{AS_USER, Host, Shorthand, Site, Tree, USER};
+use crate::smb::claims::{Claims, EXCLUSIVE, alice};
 
 const READ: u32 = 1;
 const WRITE: u32 = 2;
@@ -36,6 +39,22 @@ fn ranges_conflict_and_only_their_own_machine_learns_or_releases_them() {
         assert_eq!(other.lock(&lock.at(12, 2)), Denied);
         assert_eq!(other.lock(&lock.at(20, u64::MAX)), Granted);
         assert_eq!(one.test(&lock.at(u64::MAX, 1)), Ok(holder(0, 20, 0)));
+    });
+}
+
+#[test]
+fn smb_contends_both_ways() {
+    isolated(|| {
+        let (site, lock) = site("rw,smb=share");
+        site.server.add_user("alice", USER, USER);
+        let (nlm, mut smb) = (host(&site, 2), alice(&site));
+        let file = smb.create(&Create::to_write("file")).unwrap();
+        smb.lock(file, 0, 10, EXCLUSIVE).unwrap();
+        assert_eq!([9, 10].map(|at| nlm.lock(&lock.at(at, 1))), [Denied, Granted]);
+        assert_eq!(smb.lock(file, 10, 1, EXCLUSIVE), Err(LOCK_NOT_GRANTED));
+        assert_eq!(smb.write(file, 10, b"x"), Err(FILE_LOCK_CONFLICT));
+        smb.close(file).unwrap();
+        assert_eq!(nlm.lock(&lock.at(9, 1)), Granted);
     });
 }
 

@@ -89,6 +89,15 @@ impl Claims for Client {
 fn set_name(client: &mut Client, class: u8, file: Handle, to: &str) -> Result<(), u32> {
     let name = utf16(to);
     let information = Fields::new().u8(1).zeros(15).len32(name.len()).bytes(&name);
+    set_info(client, class, file, &information)
+}
+
+pub(crate) fn set_info(
+    client: &mut Client,
+    class: u8,
+    file: Handle,
+    information: &[u8],
+) -> Result<(), u32> {
     let body = Fields::new().u16(33).u8(1).u8(class).len32(information.len()).u16(96).zeros(6);
-    client.call(SET_INFO, &body.bytes(&file).bytes(&information)).ok().map(drop)
+    client.call(SET_INFO, &body.bytes(&file).bytes(information)).ok().map(drop)
 }

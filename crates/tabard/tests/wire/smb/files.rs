@@ -1,14 +1,15 @@
 //! Data, listings and what Windows keeps with a file.
 
-use testkit::smb::command::{FLUSH, IOCTL, QUERY_DIRECTORY};
+use testkit::smb::command::{FLUSH, IOCTL, QUERY_DIRECTORY, WRITE};
 use testkit::smb::status::{ACCESS_DENIED, NO_MORE_FILES, OBJECT_NAME_NOT_FOUND, SUCCESS};
 use testkit::smb::{Client, Create, Fields, Handle, Reply, number, smbclient, utf16};
 
-use super::claims::alice;
+use super::claims::{Claims, DELETE, alice, context, set_info};
 use crate::site::{Site, USER};
 use crate::strace::Strace;
 
 const WRITE_THROUGH: u32 = 0x2;
+const INVALID_EA_NAME: u32 = 0x8000_0013;
 const UNEXPECTED_IO_ERROR: u32 = 0xC000_00E9;
 const REQUEST_RESUME_KEY: u32 = 0x0014_0078;
 const COPYCHUNK: u32 = 0x0014_40F2;
@@ -64,6 +65,45 @@ fn data_is_synced_when_the_client_asks_and_the_export_agrees() {
         assert_eq!(was_synced(), is_sync, "write-through with {options}");
         assert_eq!(flush(client, plain), SUCCESS);
         assert_eq!(was_synced(), is_sync, "a flush with {options}");
+    }
+}
+
+#[test]
+fn a_name_is_synced_with_its_data_and_only_once() {
+    let site = site("rw", "mkdir -m 777 old new");
+    let client = &mut alice(&site);
+    let file = client.create(&Create::to_write(r"old\file")).unwrap();
+    let mover = client.create(&Create { access: DELETE, ..Create::to_read(r"old\file") }).unwrap();
+    let mut strace = Strace::watch(&site.server);
+    let mut was_synced = |dir| strace.synced_before_reply().contains(&site.tree.path(dir));
+    for is_first in [true, false] {
+        assert_eq!((flush(client, file), was_synced("old")), (SUCCESS, is_first));
+    }
+    assert_eq!((client.rename(mover, r"new\file"), was_synced("new")), (Ok(()), false));
+    let header = Fields::new().u16(49).u16(112).u32(1).u64(0).bytes(&file).zeros(12);
+    let written_through = client.call(WRITE, &header.u32(1).u8(b'x'));
+    assert_eq!((written_through.status, was_synced("new")), (SUCCESS, true));
+}
+
+#[test]
+fn an_overwrite_that_fails_leaves_the_data() {
+    let site = site("rw,async", "printf old > file; chown 1000 file");
+    // No attribute can have so long a name.
+    let ea = Fields::new().u32(0).u8(0).u8(255).u16(1).bytes(&[b'a'; 255]).u8(0).u8(b'x');
+    let create =
+        Create { disposition: 5, contexts: context(b"ExtA", &ea), ..Create::to_write("file") };
+    assert_eq!(alice(&site).create(&create), Err(INVALID_EA_NAME));
+    assert_eq!(site.tree.sh("cat file"), "old");
+}
+
+#[test]
+fn a_smaller_allocation_cuts_only_whole_clusters() {
+    let site = site("rw,async", "truncate -s 10000 file; chown 1000 file");
+    let client = &mut alice(&site);
+    let file = client.create(&Create::to_write("file")).unwrap();
+    for (allocation, size) in [(9000, 10_000), (1, 4096), (0, 0)] {
+        set_info(client, 19, file, &u64::to_le_bytes(allocation)).unwrap();
+        assert_eq!(site.tree.stat("file").len(), size);
     }
 }
 

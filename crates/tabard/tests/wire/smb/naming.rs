@@ -1,10 +1,12 @@
 //! `casefold` and `follow_symlinks`, over both protocols.
 
 use testkit::client::nfs3::Error;
-use testkit::smb::status::{OBJECT_NAME_COLLISION, OBJECT_NAME_NOT_FOUND};
+use testkit::smb::status::{
+    ACCESS_DENIED, DIRECTORY_NOT_EMPTY, OBJECT_NAME_COLLISION, OBJECT_NAME_NOT_FOUND,
+};
 use testkit::smb::{Client, Create};
 
-use super::claims::{Claims, DELETE, DELETE_ON_CLOSE, alice};
+use super::claims::{Claims, DELETE, DELETE_ON_CLOSE, HANDLES, alice, set_info};
 use crate::site::{Shorthand, Site, USER};
 
 fn site(options: &str) -> Site {
@@ -58,6 +60,30 @@ fn names_and_links_can_be_renamed_and_deleted() {
     }
     let left = site.tree.sh("find * ../outside -printf '%p %y, '");
     assert_eq!(left, "Dir d, Dir/FILE f, inner d, inner/file f, moved l, ../outside f,");
+}
+
+#[test]
+fn deleting_takes_a_link_without_its_entries_and_nothing_above_it() {
+    let site = site("");
+    site.tree.sh("ln -s .. Dir/top; ln -s ../inner Dir/aside");
+    let client = &mut alice(&site);
+    let mut delete = |path| {
+        let file = client.create(&Create { access: DELETE, ..Create::to_read(path) })?;
+        set_info(client, 13, file, &[1]).and(client.close(file))
+    };
+    assert_eq!(delete(r"dir\top\inner\file"), Err(ACCESS_DENIED));
+    assert_eq!(delete("DIR"), Err(DIRECTORY_NOT_EMPTY));
+    assert_eq!([r"dir\top", r"dir\aside", "absolute"].map(delete), [Ok(()); 3]);
+    assert_eq!(site.tree.sh("find [Dai]* | xargs"), "Dir Dir/File inner inner/file");
+}
+
+#[test]
+fn a_cached_handle_is_recalled_when_its_path_leads_elsewhere() {
+    let site = site("");
+    let client = &mut alice(&site);
+    assert_ne!(client.lease(Create::to_read("near")).1 & HANDLES, 0);
+    site.tree.sh("ln -sf inner/file near");
+    assert_eq!(client.hear_break() & HANDLES, 0);
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! CHANGE_NOTIFY.
 
 use testkit::smb::command::CHANGE_NOTIFY;
-use testkit::smb::status::{ACCESS_DENIED, CANCELLED, NOTIFY_CLEANUP, NOTIFY_ENUM_DIR, PENDING};
+use testkit::smb::status::{
+    ACCESS_DENIED, CANCELLED, INSUFFICIENT_RESOURCES, NOTIFY_CLEANUP, NOTIFY_ENUM_DIR, PENDING,
+};
 use testkit::smb::{Client, Create, Fields, Handle};
+use testkit::wait_for;
 
 use super::claims::alice;
 use super::cloaking::entries;
@@ -110,6 +113,23 @@ fn a_reload_applies_to_a_request_that_waits() {
     assert_eq!(watcher.client.first_reply_to(watcher.request).status, PENDING);
     site.tree.sh("touch dir/another visible");
     watcher.hears(&["added visible"]);
+}
+
+#[test]
+fn an_address_has_only_so_much_room_for_changes() {
+    let site = site("", "");
+    let mut client = alice(&site);
+    let watch = |client: &mut Client| {
+        let dir = client.create(&Create::to_read("")).unwrap();
+        let request = Fields::new().u16(32).u16(0).u32(65_536).bytes(&dir).u32(NAMES).u32(0);
+        let id = client.send(CHANGE_NOTIFY, &request);
+        Some(client.first_reply_to(id).status).filter(|it| *it != PENDING).map_or(Ok(dir), Err)
+    };
+    let first = watch(&mut client).unwrap();
+    let refusal = (0..1024).find_map(|count| Some((count, watch(&mut client).err()?)));
+    assert!(matches!(refusal, Some((900.., INSUFFICIENT_RESOURCES))), "{refusal:x?}");
+    client.close(first).unwrap();
+    wait_for("room", || watch(&mut client).ok());
 }
 
 #[test]

@@ -1,15 +1,16 @@
 //! Opens: whose they are, where they can lead, and how they meet NFS 3 and programs on the server.
 
 use std::fs::File;
+use std::time::Instant;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use testkit::client::nfs3::Error;
-use testkit::smb::command::LOCK;
+use testkit::smb::command::{CREATE, LOCK};
 use testkit::smb::status::{
     ACCESS_DENIED, FILE_CLOSED, INSUFFICIENT_RESOURCES, LOCK_NOT_GRANTED, OBJECT_NAME_INVALID,
     OBJECT_NAME_NOT_FOUND, OBJECT_PATH_SYNTAX_BAD, PENDING, SUCCESS,
 };
-use testkit::smb::{Client, Create};
+use testkit::smb::{Client, Create, Fields, number};
 use testkit::wait_for;
 
 use super::claims::{
@@ -17,6 +18,14 @@ use super::claims::{
     alice, context, lock_request, site,
 };
 use crate::site::{Shorthand, USER};
+
+const DUPLICATE_OBJECTID: u32 = 0xC000_022A;
+
+/// Version 2, with a batch oplock.
+fn durable(path: &str, timeout_millis: u32) -> Create<'_> {
+    let contexts = context(b"DH2Q", &Fields::new().u32(timeout_millis).zeros(12).bytes(&[9; 16]));
+    Create { oplock: 9, contexts, ..Create::to_write(path) }
+}
 
 #[test]
 fn no_path_leads_out_of_the_share() {
@@ -84,6 +93,48 @@ fn a_handle_serves_only_its_user_even_when_durable() {
     let mut again = alice(&site);
     let file = again.create(&reconnect).unwrap();
     assert_eq!(again.read(file, 0, 3).unwrap(), b"old");
+}
+
+#[test]
+fn a_durable_handle_ends_with_its_time() {
+    let site = site();
+    let (mut client, create) = (alice(&site), durable("scratch", 300));
+    let create = Create { access: create.access | DELETE, options: DELETE_ON_CLOSE, ..create };
+    let file = client.create(&create).unwrap();
+    let lost = Instant::now();
+    drop(client);
+    wait_for("the close", || (!site.tree.path("scratch").exists()).then_some(()));
+    assert!(lost.elapsed().as_millis() >= 300);
+    let reconnect = Create { contexts: context(b"DHnC", &file), ..Create::to_read("scratch") };
+    assert_eq!(alice(&site).create(&reconnect), Err(OBJECT_NAME_NOT_FOUND));
+}
+
+#[test]
+fn a_create_that_is_replayed_does_not_overwrite_again() {
+    const REPLAY: u8 = 0x20;
+    let site = site();
+    let (mut client, create) = (alice(&site), Create { disposition: 5, ..durable("file", 0) });
+    let file = client.create(&create).unwrap();
+    client.write(file, 0, b"new").unwrap();
+    assert_eq!(client.create(&create), Err(DUPLICATE_OBJECTID));
+    let (id, mut again) = (client.next_id, client.message(CREATE, &create.body()));
+    again[19] |= REPLAY;
+    client.sign(&mut again);
+    client.send_record(&again);
+    assert_eq!(client.reply_to(id).ok().unwrap().handle(), file);
+    assert_eq!(site.tree.sh("cat file"), "new");
+}
+
+#[test]
+fn a_file_has_only_so_many_leases() {
+    let site = site();
+    let mut client = alice(&site);
+    let is_leased = |key: u64| {
+        let contexts = context(b"RqLs", &Fields::new().u64(key).u64(0).u32(READS).zeros(12));
+        let create = Create { oplock: 0xFF, contexts, ..Create::to_read("file") };
+        number(client.call(CREATE, &create.body()).ok().unwrap().body(), 2, 1) == 0xFF
+    };
+    assert_eq!((0..1025).map(is_leased).position(|it| !it), Some(1024));
 }
 
 #[test]

@@ -3,10 +3,12 @@
 use std::process::Output;
 
 use testkit::client::nfs3::{Error, Handle, Nfs3, Position};
+use testkit::smb::{self, smbclient};
 use testkit::{Conduct, MockMirror, Server, isolated, shell, wait_for};
 
 use super::workshop::Workshop;
 use crate::site::{Shorthand, TABARD, USER, client, names, pages, patiently};
+use crate::smb::claims::{Claims, HANDLES};
 
 /// A repository, a mirror of it, and a server that exports it as `/pub`.
 struct Reexport {
@@ -43,6 +45,27 @@ impl Reexport {
 fn stdout(output: Output) -> String {
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn it_is_shared_over_smb_too() {
+    isolated(|| {
+        let make = "mkdir dir/Docs; echo old > dir/Docs/File; ln -s Docs dir/link; publish dir";
+        let site = Reexport::new(make, "rw,smb=pub");
+        site.server.add_user("alice", USER, USER);
+        let run = |commands| smbclient(&site.server, "alice", "pub", &[], commands);
+        let told = run(r"ls; ls docs\FILE; allinfo link\file; get LINK\file -").unwrap();
+        assert!(told.contains("  File  ") && told.contains("old\n"), "{told}");
+        assert!(run("mkdir new").is_err() && run(r"del docs\file").is_err());
+
+        let mut reader = smb::Client::on_share(&site.server, "alice", "pub");
+        let (file, cached) = reader.lease(smb::Create::to_read(r"docs\file"));
+        assert_ne!(cached & HANDLES, 0);
+        site.shop.run("echo new | tee dir/Docs/File dir/Docs/Added; publish dir");
+        assert_eq!(reader.hear_break() & HANDLES, 0);
+        assert_eq!(reader.read(file, 0, 9), Ok(b"old\n".into()));
+        assert!(run(r"get docs\ADDED -").unwrap().contains("new\n"));
+    });
 }
 
 #[test]
