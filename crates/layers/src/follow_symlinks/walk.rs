@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use vfs::{At, Cx, Error, Fs, Kind, Name, Node, Position, Result};
+use vfs::{At, Cx, Error, Fs, Kind, Name, Node, Position, Result, mode};
 
 /// For one name, as on Linux.
 const MAX_LINKS: usize = 40;
@@ -46,6 +46,9 @@ pub(super) fn target(
 impl Walk<'_> {
     fn follow(&mut self, mut at: Node, link: &Node) -> Result<Node> {
         self.links += 1;
+        if self.may_be_planted(&at, link) {
+            return Err(Error::Denied);
+        }
         let written = self.fs.read_link(self.cx, link)?;
         let mut path = Path::new(OsStr::from_bytes(&written));
         if path.is_absolute() {
@@ -76,6 +79,14 @@ impl Walk<'_> {
             Kind::Directory if self.is_barred(&node)? => Err(Error::Denied),
             _ => Ok(node),
         }
+    }
+
+    /// In a directory like `/tmp`, anyone could lead another's write to any file of theirs. This is
+    /// Linux's `fs.protected_symlinks`.
+    fn may_be_planted(&self, dir: &Node, link: &Node) -> bool {
+        const PUBLIC: u32 = mode::STICKY | 0o002;
+        let (dir, maker) = (dir.stored(), link.stored().uid);
+        dir.mode & PUBLIC == PUBLIC && maker != self.cx.caller.uid && maker != dir.uid
     }
 
     fn is_barred(&self, dir: &Node) -> Result<bool> {

@@ -20,7 +20,6 @@ fn it_conforms_but_for_links_that_lead_somewhere() {
         "acls::impossible_acls_are_refused",
         "attributes::a_symlink_keeps_its_mode_and_spares_its_target",
         "data::only_regular_files_have_data",
-        "extents::they_take_what_reading_and_writing_take",
         "identity::lookup_never_follows_a_symlink",
         "links::a_symlink_is_linked_itself",
         "links::removal_by_name_checks_the_kind",
@@ -79,6 +78,18 @@ fn a_link_reveals_nothing_hidden_or_closed() {
     assert_eq!(uncloaked.attrs("links/b").kind, Kind::File);
     joe.chmod("hidden", 0o700).unwrap();
     assert_eq!(uncloaked.attrs("links/b").kind, Kind::Symlink);
+}
+
+#[test]
+fn a_strangers_link_in_a_public_directory_stays_a_link() {
+    let fs = following(memory());
+    let [joe, ezk] = [JOE, EZK].map(|caller| Actor::new(&fs, caller));
+    joe.file("thesis", 0o644);
+    ezk.symlink("scratch", "thesis");
+    assert_eq!([joe, ezk].map(|who| who.attrs("scratch").kind), [Kind::Symlink, Kind::File]);
+    ezk.dir("own", 0o1777);
+    ezk.symlink("own/link", "../thesis");
+    assert_eq!(joe.attrs("own/link").kind, Kind::File);
 }
 
 #[test]
