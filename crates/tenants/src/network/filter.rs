@@ -4,14 +4,13 @@
 //! nothing, a packet costs one set look-up however many tenants there are, and a flooded tenant
 //! fills no table that its neighbours need.
 
-use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
-use std::process::Stdio;
 
 use super::NetworkSpec;
 use super::names::{FILTER_MAC, LINK_PREFIX, Names};
+use super::tables::Tables;
 use crate::tool::{Step, Tool};
 
 const NFT: Tool = Tool { program: "nft", package: "nftables" };
@@ -35,19 +34,9 @@ pub(super) fn remove(Names { link, .. }: &Names) -> io::Result<()> {
     let script = format!("add table netdev {link}\ndelete table netdev {link}\n");
     match NFT.feed(&["-f", "-"], &script) {
         // Without nftables there is no filter to remove.
-        Err(error) if tables().is_ok() => Err(error),
+        Err(error) if Tables::open().and_then(|it| it.has(link)).unwrap_or(false) => Err(error),
         _ => Ok(()),
     }
-}
-
-pub(super) fn tables() -> io::Result<HashSet<String>> {
-    let listed = NFT.run(&["list", "tables", "netdev"], Stdio::null())?;
-    let listed = String::from_utf8_lossy(&listed);
-    Ok(listed
-        .lines()
-        .filter_map(|line| line.strip_prefix("table netdev "))
-        .map(Into::into)
-        .collect())
 }
 
 /// Has the kernel judge a whole filter, without installing it.

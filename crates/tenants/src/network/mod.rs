@@ -13,10 +13,10 @@ mod host;
 mod links;
 mod names;
 mod namespace;
+mod tables;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -26,6 +26,7 @@ use std::path::Path;
 use crate::tool::{Step, refusal};
 use host::Host;
 use names::Names;
+use tables::Tables;
 
 /// Each is a few rules of the filter.
 pub const MAX_DIRECTORY_SERVERS: usize = 64;
@@ -79,13 +80,15 @@ impl Network {
 
     /// Those of `addresses` whose filter is gone, as after the `nft flush ruleset` with which a
     /// firewall is reloaded. Such a tenant is cut off until [`Network::ensure`] is called again, so
-    /// ask every few seconds. It runs one program, however many tenants there are.
+    /// ask every few seconds.
     pub fn lost_filters(addresses: impl IntoIterator<Item = IpAddr>) -> io::Result<Vec<IpAddr>> {
-        let tables: HashSet<_> = filter::tables()?;
-        Ok(addresses
-            .into_iter()
-            .filter(|&address| !tables.contains(&names::link(address)))
-            .collect())
+        let (tables, mut lost) = (Tables::open()?, Vec::new());
+        for address in addresses {
+            if !tables.has(&names::link(address))? {
+                lost.push(address);
+            }
+        }
+        Ok(lost)
     }
 
     pub fn namespace(&self) -> BorrowedFd<'_> {

@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::io;
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -26,8 +28,11 @@ const MISTAKEN: Exit = Exit::Code(2);
 
 impl Tenant {
     pub(super) fn create_volumes(&self, size: u64, owner: u32) -> io::Result<()> {
-        Volume::create(&self.folder.volume().image, size, owner)?;
-        Volume::create(&self.folder.state().image, state_size(size), owner)
+        let (volume, state) = side_by_side(
+            || Volume::create(&self.folder.volume().image, size, owner),
+            || Volume::create(&self.folder.state().image, state_size(size), owner),
+        )?;
+        volume.and(state)
     }
 
     pub(super) fn volume(&self) -> io::Result<Volume> {
@@ -64,8 +69,9 @@ impl Tenant {
     pub(super) fn furnish(&self, terms: &Terms) -> Result<Furniture, Refusal> {
         self.machine.check_safeguards(terms)?;
         self.limit(terms)?;
-        let (volume, state) = (self.volume()?, self.state()?);
-        Ok(Furniture { volume, state, network: self.network(terms)? })
+        let (volumes, network) =
+            side_by_side(|| (self.volume(), self.state()), || self.network(terms))?;
+        Ok(Furniture { volume: volumes.0?, state: volumes.1?, network: network? })
     }
 
     pub(super) fn start(&self, life: &mut Life, furniture: &Furniture) -> Result<(), Refusal> {
@@ -190,4 +196,15 @@ pub(super) fn state_size(volume_size: u64) -> u64 {
 
 fn attach(disk: &Disk) -> io::Result<Volume> {
     Volume::attach(&disk.image, &disk.mount_point)
+}
+
+/// Most of a boarding is spent waiting for other programs, and for the disk.
+fn side_by_side<A, B: Send>(
+    here: impl FnOnce() -> A,
+    beside: impl FnOnce() -> B + Send,
+) -> io::Result<(A, B)> {
+    thread::scope(|scope| {
+        let beside = thread::Builder::new().spawn_scoped(scope, beside)?;
+        Ok((here(), beside.join().unwrap_or_else(|panic| resume_unwind(panic))))
+    })
 }
