@@ -5,6 +5,7 @@
 pub mod credentials;
 pub mod file;
 pub mod gss;
+pub mod heap;
 pub mod isolation;
 pub mod kernel_handle;
 pub mod lease;

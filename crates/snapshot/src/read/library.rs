@@ -12,7 +12,7 @@ use super::memory::Memory;
 use super::trust::Trust;
 use crate::{Branch, Content, Directory, Entry, History, Index, Node, ObjectId, Page};
 
-const PAGE_BYTES: usize = 48 << 20;
+const PAGE_BYTES: usize = 32 << 20;
 const INDEX_BYTES: usize = 8 << 20;
 const CHUNK_BYTES: usize = 48 << 20;
 const HISTORY_BYTES: usize = 16 << 20;

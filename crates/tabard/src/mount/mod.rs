@@ -38,6 +38,7 @@ struct Mounted {
 }
 
 pub(crate) fn mount(args: &MountArgs, settings: &Settings, output: Output) -> Result<(), Failure> {
+    sys::heap::share_between_threads();
     let dir = args.mount_point()?;
     let loaded = args.load(&dir)?;
     let warnings = loaded.warnings.iter().filter(|found| found.severity == Severity::Warning);
