@@ -18,8 +18,8 @@ const REMEMBERED: usize = 32_768;
 static LISTED: LazyLock<Mutex<Recent<Version, Extras>>> =
     LazyLock::new(|| Mutex::new(Recent::new(REMEMBERED)));
 
-/// A file system, a file in it, and its change time.
-type Version = (u64, u64, Time);
+/// A user who could read them, a file system, a file in it, and its change time.
+type Version = (u32, u64, u64, Time);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Facts {
@@ -112,7 +112,7 @@ impl Extras {
 
     /// For an entry of `dir`. Listing a directory again asks the storage only about what changed.
     pub(crate) fn of_entry(dir: File, id: &NodeId, attrs: &Attrs) -> Self {
-        let version = (attrs.fs_id, attrs.file_id, attrs.ctime);
+        let version = (dir.cx.caller.uid, attrs.fs_id, attrs.file_id, attrs.ctime);
         if let Some(known) = LISTED.lock().peek(&version) {
             return *known;
         }
