@@ -8,6 +8,8 @@ pub(crate) mod generator;
 pub(crate) mod policy;
 pub(crate) mod process;
 pub(crate) mod realm;
+pub(crate) mod samba;
+pub(crate) mod smbclient;
 pub(crate) mod sshd;
 
 use std::fs::{self, Permissions};

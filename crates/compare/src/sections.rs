@@ -6,6 +6,7 @@ mod isolation;
 mod kernel;
 mod rules;
 mod security;
+mod smb;
 mod snapshots;
 mod tenants;
 
@@ -32,6 +33,8 @@ pub(crate) enum Section {
     Snapshots,
     /// Boarding, memory and throughput of tenants, and a flooded one's neighbour
     Tenants,
+    /// Copies and memory over SMB, beside Samba
+    Smb,
 }
 
 /// What every section is told.
@@ -61,6 +64,7 @@ impl Section {
             Self::Footprint => plain(footprint::measure(run)),
             Self::Snapshots => plain(snapshots::measure(run)),
             Self::Tenants => plain(tenants::measure(run)),
+            Self::Smb => plain(smb::measure(run)),
         }
     }
 }

@@ -46,6 +46,14 @@ pub(crate) fn cpu_time(pid: u32) -> Duration {
     clock.and_then(|clock| clock.now()).expect("a running process").into()
 }
 
+/// The process, and those that its first thread has started.
+pub(crate) fn with_children(pid: u32) -> Vec<u32> {
+    let children =
+        fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).expect("a running process");
+    let children = children.split_whitespace().map(|child| child.parse().expect("a process id"));
+    children.chain([pid]).collect()
+}
+
 /// Waits until the process has no children. The kernel tells their time only in ticks.
 pub(crate) fn cpu_time_of_past_children(pid: u32) -> Duration {
     let read =

@@ -8,7 +8,7 @@ use testkit::{WebServer, shell};
 use super::{Desk, against, in_turns};
 use crate::report::numbers::{figure, median, whole};
 use crate::report::table::Table;
-use crate::rig::process::cpu_time;
+use crate::rig::process::{cpu_time, with_children};
 
 const CLIENTS: u32 = 1000;
 const FILE_CACHE: &str = "open_file_cache max=10000;";
@@ -121,9 +121,7 @@ fn load(desk: &Desk, server: &WebServer) -> Rates {
 }
 
 fn cpu_seconds_with_children(pid: u32) -> f64 {
-    let children = shell(&format!("cat /proc/{pid}/task/{pid}/children"));
-    let children = children.split_whitespace().map(|child| child.parse().expect("a process id"));
-    children.chain([pid]).map(|pid| cpu_time(pid).as_secs_f64()).sum()
+    with_children(pid).into_iter().map(|pid| cpu_time(pid).as_secs_f64()).sum()
 }
 
 fn numbers(text: &str) -> Vec<f64> {
