@@ -126,6 +126,12 @@ impl Local {
 
 impl Fs for Local {
     fn root(&self, _: &Cx) -> Result<Node> {
+        // Every SMB path starts here, and opening the directory anew takes twenty system calls.
+        if let Ok(tree) = self.tree(RECHECK_ROOT)
+            && let Some(root) = tree.root_if_in_place()
+        {
+            return Ok(tree.node(root));
+        }
         let tree = self.tree(Duration::ZERO)?;
         Ok(tree.node(tree.root()?))
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::fast::FixedState;
-use rustix::fs::{Mode, OFlags, openat};
+use rustix::fs::{CWD, Mode, OFlags, openat};
 use rustix::io::fcntl_dupfd_cloexec;
 use sys::kernel_handle::KernelHandle;
 use vfs::{Error, Name, Node, NodeId, Position, Result};
@@ -72,6 +72,16 @@ impl Tree {
             return Err(Error::Delay); // The next check of the path will start a new tree.
         }
         Ok(Found { pinned: self.host.cache.insert(&self.host, root), stat })
+    }
+
+    /// The root, if one look as whomever the thread is acting shows that the path leads to it.
+    pub(super) fn root_if_in_place(&self) -> Option<Found> {
+        if self.settings.mountpoint.is_some() {
+            return None;
+        }
+        let stat = Stat::at(CWD, &self.settings.path).ok()?;
+        let pinned = self.host.cache.by_stat(self.serial, &stat)?;
+        (pinned.id == self.root_id).then_some(Found { pinned, stat })
     }
 
     pub(super) fn node(&self, Found { pinned, stat }: Found) -> Node {

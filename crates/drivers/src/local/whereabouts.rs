@@ -96,8 +96,10 @@ impl Tree {
         if state.asks > ASKS_PER_DIRECTORY * names().count() {
             state.asks = 0;
             drop(state);
-            let way = self.watch_way(file, names()).unwrap_or_default();
-            file.whereabouts.0.lock().way = way.into();
+            // Whoever the thread is acting as will usually do, and saves two switches.
+            let watch = || self.watch_way(file, names());
+            let way = watch().or_else(|| acting::as_server().ok().and_then(|()| watch()));
+            file.whereabouts.0.lock().way = way.unwrap_or_default().into();
         }
     }
 
@@ -108,7 +110,6 @@ impl Tree {
         names: impl Iterator<Item = &'a [u8]>,
     ) -> Option<Vec<Watch>> {
         let root = self.root().ok()?.pinned;
-        acting::as_server().ok()?;
         let (mut way, mut reached) = (Vec::new(), None::<OwnedFd>);
         for name in names {
             let dir = reached.as_ref().unwrap_or(&root.fd);

@@ -17,6 +17,9 @@ const NAMESPACE: &[u8] = b"user.";
 /// The most bytes of names that Linux lists.
 const MAX_LIST_LEN: usize = 65_536;
 
+/// The kernel allocates as much as it is offered, and for a value clears it too.
+const FIRST_OFFER: usize = 512;
+
 pub(super) fn is_supported(file: impl AsFd) -> bool {
     is_known(file, "user.tabard.probe")
 }
@@ -36,21 +39,33 @@ pub(super) fn get(cx: &Cx, node: &Node, file: &Pinned, name: &[u8]) -> Result<Ve
 }
 
 pub(super) fn read(file: impl AsFd, full_name: &[u8]) -> Result<Vec<u8>> {
-    let mut value = Vec::with_capacity(MAX_VALUE_LEN);
-    getxattr(descriptor::path_to(file), full_name, spare_capacity(&mut value)).map_err(failure)?;
-    Ok(value)
+    let path = descriptor::path_to(file);
+    fetch(MAX_VALUE_LEN, |value| getxattr(&path, full_name, spare_capacity(value)))
 }
 
 pub(super) fn names(file: &Pinned) -> Result<Vec<Vec<u8>>> {
     if file.region.sealed || !applies_to(file.kind) {
         return Ok(Vec::new());
     }
-    let mut list = Vec::with_capacity(MAX_LIST_LEN);
-    listxattr(descriptor::path_to(&file.fd), spare_capacity(&mut list)).map_err(failure)?;
+    let path = descriptor::path_to(&file.fd);
+    let list = fetch(MAX_LIST_LEN, |list| listxattr(&path, spare_capacity(list)))?;
     let served = list.split(|byte| *byte == 0).filter_map(|name| name.strip_prefix(NAMESPACE));
     let mut names: Vec<_> = served.filter(|name| !is_reserved(name)).map(<[u8]>::to_vec).collect();
     names.sort_unstable();
     Ok(names)
+}
+
+/// Offers `call` a small buffer, and one of `most` bytes if that was too small.
+fn fetch(most: usize, call: impl Fn(&mut Vec<u8>) -> Result<usize, Errno>) -> Result<Vec<u8>> {
+    let offer = |len| {
+        let mut bytes = Vec::with_capacity(len);
+        call(&mut bytes).map(|_| bytes)
+    };
+    match offer(FIRST_OFFER) {
+        Err(Errno::RANGE) => offer(most),
+        first => first,
+    }
+    .map_err(failure)
 }
 
 pub(super) fn set(
