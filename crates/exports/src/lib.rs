@@ -6,6 +6,7 @@ mod live;
 mod model;
 mod rate;
 mod security;
+mod size;
 mod smb;
 mod source;
 
@@ -21,5 +22,6 @@ pub use live::{
 pub use model::{Entry, Export, Flavour, Fsid, Options};
 pub use rate::{Rate, Rates};
 pub use security::{Security, Transports};
+pub use size::Size;
 pub use smb::{Method, Smb};
 pub use source::{Reading, Source};
