@@ -191,22 +191,23 @@ fn all_at_once(server: Contender, clients: &mut [Smbclient], command: &str) -> C
 
 fn memory(servers: &Servers) -> Table<6> {
     let [ours, theirs] = servers.contenders().map(|server| {
+        let mib = || with_children(server.pid).into_iter().map(proportional_mib).sum::<f64>();
+        let idle = mib();
         let log_in = |_| Smbclient::log_in(server.port, Protection::Signed, Path::new("/"), "/");
         let mut clients = Vec::from_iter((0..CONNECTIONS).map(log_in));
         clients.iter_mut().for_each(|client| client.run("ls"));
-        let mib: f64 = with_children(server.pid).into_iter().map(proportional_mib).sum();
+        let busy = mib();
         // None of them has been dropped.
         clients.iter_mut().for_each(|client| client.run("ls"));
-        mib
+        [idle, busy]
     });
     let mut table = Table::new(["Memory", "Tabard, MiB", "Samba, MiB", "Ratio", "Target", "Met"]);
-    table.add([
-        format!("{CONNECTIONS} logged-in connections"),
-        figure(ours),
-        figure(theirs),
-        figure(theirs / ours),
-        "10".into(),
-        verdict(theirs >= 10.0 * ours),
-    ]);
+    let rows = [("No connection".into(), None), (format!("{CONNECTIONS} connections"), Some(10.0))];
+    for ((label, target), (ours, theirs)) in rows.into_iter().zip(ours.into_iter().zip(theirs)) {
+        let ratio = theirs / ours;
+        let met = target.map(|target| verdict(ratio >= target)).unwrap_or_default();
+        let target = target.map(|target: f64| target.to_string()).unwrap_or_default();
+        table.add([label, figure(ours), figure(theirs), figure(ratio), target, met]);
+    }
     table
 }

@@ -96,7 +96,8 @@ fn crowd(run: &Run) -> Table<4> {
     let met = verdict(serving == usize::from(count));
     table.add(["Tenants that serve at once".into(), serving.to_string(), count.to_string(), met]);
     let times = || tenants.iter().map(|tenant| tenant.boarding_ms);
-    table.add_below("Boarding, median", median(times()), 500.0, "ms");
+    table.add_below("Boarding, median of the first ten", median(times().take(10)), 500.0, "ms");
+    table.add_below("Boarding, median of all", median(times()), 500.0, "ms");
     table.add_below("Boarding, slowest", percentile(times(), 100), 500.0, "ms");
     table.add_below("Boarding one more, with a large volume", large, 500.0, "ms");
     table.add_below("Memory for each idle tenant", each, 8.0, "MiB");
