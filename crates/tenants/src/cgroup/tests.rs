@@ -61,8 +61,9 @@ fn a_busy_process_is_throttled_and_another_node_can_end_it() {
     cgroup.set(&Limits::default()).unwrap();
 
     let adopted = Cgroups::open(cgroup.1.path()).unwrap().tenant("test");
-    let usage = adopted.usage().unwrap();
-    assert!(usage.processes == 1 && !usage.cpu_time.is_zero(), "{usage:?}");
+    // With version 1 it can be throttled before it has joined the hierarchy that counts its time.
+    let usage = wait_for("its time", || adopted.usage().ok().filter(|it| !it.cpu_time.is_zero()));
+    assert_eq!(usage.processes, 1);
     adopted.remove().unwrap();
     assert_eq!(busy.wait().unwrap().signal(), Some(9));
     assert!(cgroup.shared.hierarchies.iter().all(|hierarchy| !hierarchy.home.exists()));

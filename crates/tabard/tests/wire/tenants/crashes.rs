@@ -90,7 +90,7 @@ fn a_boarding_that_is_cut_short_leaves_nothing() {
         let (mut node, old) = node_with_a_tenant();
         let (nothing, pid) = (footprint(&node), node.pid_of("old"));
         // Before the record; while a volume is made; in the network; as the server starts.
-        for step in [("fsync", 1), ("wait4", 1), ("wait4", 6), ("rename", 2)] {
+        for step in [("fsync", 1), ("wait4", 1), ("wait4", 4), ("rename", 2)] {
             assert_eq!(board(&mut node, &nothing, step), (true, false), "{step:?}");
         }
         // With the server running, and only the last record to be put in place.
