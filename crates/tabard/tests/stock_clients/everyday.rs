@@ -10,7 +10,7 @@ use crate::setup::{
 
 crate::on_every_version!(
     git_sed_and_tar_work: v4_2,
-    a_large_directory_is_listed_and_removed: v4_2,
+    a_large_directory_is_listed_and_removed: none,
     a_copy_outlives_the_server: v3,
 );
 

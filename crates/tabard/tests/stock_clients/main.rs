@@ -16,7 +16,7 @@ mod side_protocols;
 mod sqlite;
 
 /// Makes a test of each scenario for each NFS version. A scenario is given a new guest, and the
-/// version as `mount -o vers=` spells it. Only the version that is named runs by default.
+/// version as `mount -o vers=` spells it. Only the named version, if any, runs by default.
 macro_rules! on_every_version {
     ($($scenario:ident: $usual:ident),+ $(,)?) => {
         $(mod $scenario {
@@ -29,9 +29,12 @@ macro_rules! on_every_version {
     (@ v4_2 $scenario:ident) => {
         $crate::on_every_version!(@ $scenario: v4_2 "4.2"; v3 "3", v4_0 "4.0", v4_1 "4.1");
     };
-    (@ $scenario:ident: $usual:ident $version:literal; $($other:ident $others:literal),+) => {
+    (@ none $scenario:ident) => {
+        $crate::on_every_version!(@ $scenario: ; v3 "3", v4_0 "4.0", v4_1 "4.1", v4_2 "4.2");
+    };
+    (@ $scenario:ident: $($usual:ident $version:literal)?; $($other:ident $others:literal),+) => {
         $crate::on_every_version!(@ $scenario:
-            $usual $version,
+            $($usual $version,)?
             $(#[ignore = "slow: scripts/test -- --ignored"] $other $others),+
         );
     };

@@ -8,13 +8,14 @@ use crate::setup::{
     Folder, NFS_PORT, VERSIONS, mount, mount_statistics, serve, start_client_daemons, tabard,
 };
 
-crate::on_every_version!(file_systems_inside_an_export_show_as_its_options_say: v3);
+crate::on_every_version!(file_systems_inside_an_export_show_as_its_options_say: none);
 
 const RPCBIND_PROGRAM: &str = "100000";
 const NFS_PROGRAM: &str = "100003";
 const MOUNT_PROGRAM: &str = "100005";
 
 #[test]
+#[ignore = "slow: scripts/test -- --ignored"]
 fn a_plain_mount_works_without_rpcbind() {
     with_guest(|guest| {
         let folder = Folder::with("echo hello > greeting; chmod 777 .");
@@ -112,6 +113,7 @@ fn the_readmes_export_of_home_works_on_every_version() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test -- --ignored"]
 fn nconnect_spreads_a_copy_over_its_connections() {
     with_guest(|guest| {
         let folder = Folder::with("head -c 4000000 /dev/urandom > data; chmod 777 .");
@@ -134,6 +136,7 @@ fn nconnect_spreads_a_copy_over_its_connections() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test -- --ignored"]
 fn the_root_of_version_4_leads_only_to_the_clients_own_exports() {
     with_guest(|guest| {
         let folder = Folder::with(

@@ -15,6 +15,7 @@ const TRANSACTION: &str = "BEGIN IMMEDIATE;
     COMMIT;";
 
 #[test]
+#[ignore = "slow: scripts/test -- --ignored"]
 fn mounts_that_hammer_one_database_leave_it_whole() {
     with_guest(|guest| {
         let folder = Folder::with("chmod 777 .");

@@ -5,7 +5,7 @@ use testkit::Guest;
 use super::serve_cloaked;
 use crate::setup::{ALICE, BOB, Folder, User, mount, start_client_daemons};
 
-crate::on_every_version!(listings_take_calls_in_proportion_to_their_size: v3);
+crate::on_every_version!(listings_take_calls_in_proportion_to_their_size: none);
 
 /// Each user's files in the large directory.
 const ENTRIES: usize = 2000;
