@@ -252,7 +252,7 @@ impl Fs for Memory {
     }
 
     fn xattr(&self, cx: &Cx, node: &Node, name: &[u8]) -> Result<Vec<u8>> {
-        self.tree.read().get(self.number(node)?)?.xattr(&cx.caller, name)
+        self.tree.read().get(self.number(node)?)?.xattr(cx, name)
     }
 
     fn xattr_names(&self, _: &Cx, node: &Node) -> Result<Vec<Vec<u8>>> {
@@ -261,7 +261,7 @@ impl Fs for Memory {
 
     fn set_xattr(&self, cx: &Cx, node: &Node, name: &[u8], edit: XattrEdit) -> Result<Delta> {
         self.tree.write().change(self.number(node)?, |inode, space, now| {
-            inode.set_xattr(&cx.caller, name, edit, space, now)
+            inode.set_xattr(cx, name, edit, space, now)
         })
     }
 

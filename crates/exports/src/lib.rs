@@ -2,6 +2,7 @@
 
 mod client;
 mod file;
+mod layer;
 mod live;
 mod model;
 mod rate;
@@ -15,6 +16,7 @@ pub use file::{
     Diagnostic, Diagnostics, Loaded, Location, Severity, for_directory, load, load_for_tenant,
     real_so_far, spelling,
 };
+pub use layer::Layer;
 pub use live::{
     Admitted, Authorities, Handle, HandleKey, Live, Obstacle, Pass, Place, PseudoDir, Refusal,
     Shared, SmbVisitor, Table, Visitor, Walker,
@@ -24,4 +26,4 @@ pub use rate::{Rate, Rates};
 pub use security::{Security, Transports};
 pub use size::Size;
 pub use smb::{Method, Smb};
-pub use source::{Reading, Source};
+pub use source::{Plugin, Reading, Source, Upstream};

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rules::{Cloak, IdMap, Unmapped};
 
-use crate::{Client, Location, Rates, Security, Smb, Source, Transports, spelling};
+use crate::{Client, Layer, Location, Rates, Security, Smb, Source, Transports, spelling};
 
 /// One exported path, with the entries of every line that names it.
 #[derive(Clone, Debug)]
@@ -39,6 +40,12 @@ pub struct Options {
     pub names_source: bool,
     /// The symbolic links that were followed to reach a local source, each by its real path.
     pub links: Arc<[PathBuf]>,
+    /// What lies on the source, from the lowest.
+    pub layers: Arc<[Layer]>,
+    /// Zero if nothing is to be cached.
+    pub dircache: Duration,
+    /// Absolute, except that a tenant's is a bare name.
+    pub audit: Option<PathBuf>,
     pub sync: bool,
     pub crossmnt: bool,
     pub nohide: bool,
@@ -197,6 +204,13 @@ impl fmt::Display for Options {
         if let Some(reading) = self.source.reading() {
             write!(f, "{reading}")?;
         }
+        self.layers.iter().try_for_each(|layer| write!(f, ",{layer}"))?;
+        match self.dircache.as_millis() {
+            0 => {}
+            time if time % 1000 == 0 => write!(f, ",dircache={}s", time / 1000)?,
+            time => write!(f, ",dircache={time}ms")?,
+        }
+        self.audit.iter().try_for_each(|file| write!(f, ",audit={}", spelling(file)))?;
         match first.ids.unmapped {
             Some(Unmapped::Squash) => f.write_str(",unmapped=squash")?,
             Some(Unmapped::Pass) => f.write_str(",unmapped=pass")?,

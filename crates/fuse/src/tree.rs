@@ -55,7 +55,7 @@ impl Tree {
     }
 
     pub(crate) fn cx<'a>(&self, caller: Caller<'a>) -> Cx<'a> {
-        Cx { durable: self.settings.sync, ..Cx::new(caller) }
+        Cx { origin: vfs::Origin::Fuse, durable: self.settings.sync, ..Cx::new(caller) }
     }
 
     /// The node as it is now, if the caller may know of it.

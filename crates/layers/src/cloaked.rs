@@ -50,7 +50,7 @@ impl Cloaked {
         if error != Error::Exists {
             return error;
         }
-        match self.inner.lookup(cx, at) {
+        match self.inner.lookup(&current(cx), at) {
             Ok(holder) if !self.is_visible(cx, &holder) => Error::Denied,
             Ok(_) | Err(Error::NotFound) => Error::Exists,
             Err(failure) => failure,
@@ -58,27 +58,32 @@ impl Cloaked {
     }
 }
 
+/// For the calls whose answers are judged.
+fn current<'a>(cx: &Cx<'a>) -> Cx<'a> {
+    Cx { current: true, ..*cx }
+}
+
 impl Fs for Cloaked {
     fn root(&self, cx: &Cx) -> Result<Node> {
-        self.inner.root(cx)
+        self.inner.root(&current(cx))
     }
 
     fn resolve(&self, cx: &Cx, id: &NodeId) -> Result<Node> {
-        let mut found = self.inner.resolve(cx, id);
+        let mut found = self.inner.resolve(&current(cx), id);
         self.conceal(cx, &mut found, Error::Denied);
         found
     }
 
     fn lookup(&self, cx: &Cx, at: At) -> Result<Node> {
         self.admit(cx, [at.dir])?;
-        let mut found = self.inner.lookup(cx, at);
+        let mut found = self.inner.lookup(&current(cx), at);
         self.conceal(cx, &mut found, Error::NotFound);
         found
     }
 
     fn parent(&self, cx: &Cx, dir: &Node) -> Result<Node> {
         self.admit(cx, [dir])?;
-        let mut found = self.inner.parent(cx, dir);
+        let mut found = self.inner.parent(&current(cx), dir);
         self.conceal(cx, &mut found, Error::Denied);
         found
     }
@@ -119,17 +124,23 @@ impl Fs for Cloaked {
     ) -> Result<bool> {
         self.admit(cx, [dir])?;
         let (cloak, caller) = (&*self.cloak, cx.caller);
-        self.inner.list(cx, dir, after, detail.max(Detail::Attributes), &mut move |entry| {
-            if entry
-                .attrs
-                .as_ref()
-                .is_some_and(|attrs| cloak.is_visible(&caller, attrs.ownership()))
-            {
-                sink(entry)
-            } else {
-                ControlFlow::Continue(())
-            }
-        })
+        self.inner.list(
+            &current(cx),
+            dir,
+            after,
+            detail.max(Detail::Attributes),
+            &mut move |entry| {
+                if entry
+                    .attrs
+                    .as_ref()
+                    .is_some_and(|attrs| cloak.is_visible(&caller, attrs.ownership()))
+                {
+                    sink(entry)
+                } else {
+                    ControlFlow::Continue(())
+                }
+            },
+        )
     }
 
     /// The caller gets the node that it made, even if it made it hidden.
@@ -242,6 +253,7 @@ impl Fs for Cloaked {
 
     fn watch(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {
         self.admit(cx, [dir])?;
+        let cx = &current(cx);
         let heard = self.inner.watch(cx, dir, watch)?;
         Ok(shown::View { cloaked: self, cx, dir }.filter(heard, watch))
     }

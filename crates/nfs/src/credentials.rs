@@ -60,7 +60,11 @@ impl<'a> Credentials<'a> {
         let uid = self.user.is_ok().then(|| self.caller().uid);
         let Self { peer, transport, will_block, arrived, .. } = *self;
         let sender = self.connection.map(|_| self as &dyn Pausable);
-        Visitor { peer, security, transport, uid, mounting, will_block, arrived, sender }
+        let principal = match self.auth {
+            Auth::Gss { principal, .. } => Some(*principal),
+            Auth::None | Auth::Sys(_) => None,
+        };
+        Visitor { peer, security, transport, principal, uid, mounting, will_block, arrived, sender }
     }
 }
 

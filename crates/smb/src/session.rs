@@ -64,6 +64,11 @@ impl Session {
         self.login.is_same_user(&other.login)
     }
 
+    pub(crate) fn cx(&self) -> vfs::Cx<'_> {
+        let origin = vfs::Origin::Smb(self.address, &self.login.name);
+        vfs::Cx { origin, ..vfs::Cx::new(self.login.caller()) }
+    }
+
     pub(crate) fn visitor(&self) -> SmbVisitor {
         SmbVisitor {
             address: self.address,

@@ -151,7 +151,7 @@ impl Tree {
     ) -> Result<T> {
         let last = self.share.as_ref().ok_or(Status::INVALID_DEVICE_REQUEST)?;
         let share = self.decide(last, &server.exports.current(), &|| ())?;
-        act(&share, &Cx { durable: share.options().sync, ..Cx::new(self.session.login.caller()) })
+        act(&share, &Cx { durable: share.options().sync, ..self.session.cx() })
     }
 
     /// Sends an oplock or lease break, given from its structure size on. False if no connection of

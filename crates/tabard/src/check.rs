@@ -2,9 +2,26 @@
 
 use std::path::Path;
 
-use exports::{Entry, Export, Flavour, Loaded, Source, spelling};
+use drivers::{Host, HostSettings};
+use exports::{Entry, Export, Flavour, Layer, Loaded, Source, spelling};
 use rules::{CloakRule, MapRule, Target, Unmapped};
 use serde_json::{Value, json};
+
+use crate::failure::{Context, Failure};
+use crate::settings::Settings;
+use crate::volumes::Volumes;
+
+const DESCRIPTORS: usize = 256;
+
+/// Opens what a server would, but keeps nothing in the state folder.
+pub(crate) fn open_volumes(exports: &[Export], settings: &Settings) -> Result<Volumes, Failure> {
+    let state_folder = settings.state().ok().filter(|state| state.is_dir());
+    let host =
+        Host::new(&HostSettings { descriptors: DESCRIPTORS, state_folder, index_file: None });
+    let mut volumes = Volumes::new(host.context("cannot read local files")?);
+    volumes.open(exports, settings)?;
+    Ok(volumes)
+}
 
 /// What to print, with its final newline. As text it is an exports file with one entry a line, and
 /// leaves the warnings to the caller.
@@ -41,11 +58,14 @@ fn entry(Entry { client, options, location }: &Entry) -> Value {
             "source": match &options.source {
                 Source::Local(dir) => path(dir),
                 Source::Snapshot { address, .. } => address.clone(),
-                Source::Memory | Source::Automount(_) => options.source.to_string(),
+                other => other.to_string(),
             },
             "mirrors": reading.mirrors,
             "authorities": reading.authorities,
             "serial": reading.serial,
+            "layers": options.layers.iter().map(layer).collect::<Value>(),
+            "dircache_seconds": options.dircache.as_secs_f64(),
+            "audit": options.audit.as_deref().map(path),
             "flavours": options.flavours.iter().map(flavour).collect::<Value>(),
             "xprtsec": options.transports.names().collect::<Value>(),
             "grants": options.grants,
@@ -82,6 +102,14 @@ fn entry(Entry { client, options, location }: &Entry) -> Value {
             })),
         },
     })
+}
+
+fn layer(layer: &Layer) -> Value {
+    match layer {
+        Layer::OwnersInXattr => json!({ "owners": "xattr" }),
+        Layer::Plugin(it) => json!({ "plugin": path(&it.library), "config": it.config }),
+        Layer::Encrypt(passfile) => json!({ "encrypt": path(passfile) }),
+    }
 }
 
 fn flavour(flavour: &Flavour) -> Value {

@@ -28,6 +28,7 @@ mod tls;
 mod token;
 mod users;
 mod versions;
+mod volumes;
 
 use std::process::ExitCode;
 
@@ -64,7 +65,7 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
             let (gss, keytab) = (rpc::Gss::default(), settings.keytab.as_deref());
             output.warn_of(kerberos::open(&gss, keytab, None, &loaded.exports)?);
             settings.tls.load(&loaded.exports)?;
-            snapshot::Sources::default().open(&loaded.exports, &settings)?;
+            check::open_volumes(&loaded.exports, &settings)?;
             output.warn_of(users::warnings(&settings, &loaded.exports)?);
             output.print(&check::report(&loaded, output.json))
         }

@@ -1,10 +1,9 @@
-//! Building each entry's stack of layers, on drivers that entries share and reloads keep.
+//! Building each entry's stack of layers, on the volumes that entries share.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use drivers::{Host, Local, LocalSettings, Memory};
 use exports::{Authorities, Export, Flavour, HandleKey, Options, Rate, Rates, Source, Table};
 use grants::Grants;
 use identity::{Accounts, Directory};
@@ -14,26 +13,14 @@ use net::Transport;
 use vfs::Fs;
 
 use crate::naming::Naming;
-use crate::snapshot::Sources;
-
-const MEMORY_BYTES: u64 = 1 << 30;
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum VolumeKey {
-    Local(LocalSettings),
-    /// By the export's path.
-    Memory(PathBuf),
-    Signed(Source),
-}
+use crate::volumes::Volumes;
 
 pub(crate) struct Stacks {
-    host: Arc<Host>,
     arbiter: Arc<Arbiter>,
     authorities: Authorities,
-    volumes: HashMap<VolumeKey, Arc<dyn Fs>>,
     naming: Naming,
     /// Exports must be opened here before their stacks are built.
-    pub snapshots: Sources,
+    pub volumes: Volumes,
     /// For all exports together.
     pub rates: Rates,
     /// By export, or with no path for the server. Entries that state the same rates share them.
@@ -41,26 +28,24 @@ pub(crate) struct Stacks {
 }
 
 impl Stacks {
-    pub(crate) fn new(host: Arc<Host>, arbiter: Arc<Arbiter>, authorities: Authorities) -> Self {
-        let (volumes, naming, snapshots, rates, meters) = Default::default();
-        Self { host, arbiter, authorities, volumes, naming, snapshots, rates, meters }
+    pub(crate) fn new(volumes: Volumes, arbiter: Arc<Arbiter>, authorities: Authorities) -> Self {
+        let (naming, rates, meters) = Default::default();
+        Self { arbiter, authorities, naming, volumes, rates, meters }
     }
 
-    /// Drivers of the previous table that this one does not use are let go.
+    /// Volumes of the previous table that this one does not use are let go.
     pub(crate) fn table(&mut self, exports: Vec<Export>, key: &HandleKey) -> Table {
-        let mut previous = std::mem::take(&mut self.volumes);
         self.meters.clear();
-        self.snapshots.keep_only(&exports);
+        self.volumes.keep_only(&exports);
         self.naming.load(&exports);
-        self.host.fix_in_place(&paths_of(&exports));
+        self.volumes.host.fix_in_place(&paths_of(&exports));
         Table::new(exports, key, self.authorities.clone(), |path, options, flavour| {
-            self.volumes.extend(previous.remove_entry(&volume_key(path, options)));
             Arc::new(self.stack(path, options, flavour))
         })
     }
 
     pub(crate) fn stack(&mut self, path: &Path, options: &Options, flavour: &Flavour) -> RangeMap {
-        let driver = self.volume(path, options);
+        let driver = Arc::clone(&self.volumes.of(path, options).fs);
         let mut fs: Arc<dyn Fs> =
             Arc::new(Arbitrated::new(driver.clone(), Arc::clone(&self.arbiter)));
         if flavour.read_only {
@@ -91,20 +76,6 @@ impl Stacks {
         });
         Arc::new(Paced::new(fs, Arc::clone(meters)))
     }
-
-    /// The bare driver.
-    pub(crate) fn volume(&mut self, path: &Path, options: &Options) -> Arc<dyn Fs> {
-        let open = |key: &VolumeKey| -> Arc<dyn Fs> {
-            match key {
-                VolumeKey::Local(local) => {
-                    Arc::new(Local::new(Arc::clone(&self.host), local.clone()))
-                }
-                VolumeKey::Memory(_) => Arc::new(Memory::new(MEMORY_BYTES)),
-                VolumeKey::Signed(source) => self.snapshots.driver(source, Arc::clone(&self.host)),
-            }
-        };
-        Arc::clone(self.volumes.entry(volume_key(path, options)).or_insert_with_key(open))
-    }
 }
 
 pub(crate) fn authorities(directory: Arc<Directory>, grants: Arc<Grants>) -> Authorities {
@@ -123,16 +94,4 @@ fn paths_of(exports: &[Export]) -> Vec<&Path> {
         }
     }
     paths
-}
-
-fn volume_key(path: &Path, options: &Options) -> VolumeKey {
-    match &options.source {
-        Source::Local(dir) => VolumeKey::Local(LocalSettings {
-            path: dir.clone(),
-            cross_mounts: options.crossmnt,
-            mountpoint: options.mountpoint.clone(),
-        }),
-        Source::Memory => VolumeKey::Memory(path.to_owned()),
-        Source::Snapshot { .. } | Source::Automount(_) => VolumeKey::Signed(options.source.clone()),
-    }
 }

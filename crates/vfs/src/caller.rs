@@ -1,5 +1,6 @@
 //! Who is asking, and on what terms.
 
+use std::net::IpAddr;
 use std::time::Instant;
 
 /// The ids of a caller: the client's above the `range_map` layer, the server's below it.
@@ -25,10 +26,23 @@ impl Caller<'_> {
     }
 }
 
+/// Where a call comes from, for the record. It decides nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin<'a> {
+    /// The server's own work.
+    Server,
+    Fuse,
+    /// With the Kerberos principal, if there is one.
+    Nfs(IpAddr, Option<&'a str>),
+    /// With the account or principal, which is empty for an anonymous guest.
+    Smb(IpAddr, &'a str),
+}
+
 /// What every call on a file system carries.
 #[derive(Clone, Copy)]
 pub struct Cx<'a> {
     pub caller: Caller<'a>,
+    pub origin: Origin<'a>,
     /// Changes to names and attributes must be on stable storage when the call returns, and the
     /// loss of an unstable write must show in the verifier.
     pub durable: bool,
@@ -38,6 +52,11 @@ pub struct Cx<'a> {
     pub may_only_mount: bool,
     /// The call goes through an open of the file, so share reservations have had their say.
     pub through_open: bool,
+    /// Owners and modes must be as they are now, not as a cache has them. Cloaking asks for this.
+    pub current: bool,
+    /// A layer is at its own records, so [reserved](crate::xattr::is_reserved) attributes can be
+    /// read and changed. No front end sets it.
+    pub reserved_xattrs: bool,
     /// To be called before a wait for a disk or a network, so that other calls go on meanwhile.
     pub will_block: &'a dyn Fn(),
     /// A moment just past, by which the request had arrived. What a driver has seen since then is
@@ -58,10 +77,13 @@ impl<'a> Cx<'a> {
     pub fn new(caller: Caller<'a>) -> Self {
         Self {
             caller,
+            origin: Origin::Server,
             durable: false,
             mounting: false,
             may_only_mount: false,
             through_open: false,
+            current: false,
+            reserved_xattrs: false,
             will_block: &|| (),
             arrived: None,
             sender: None,

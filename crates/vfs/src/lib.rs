@@ -24,7 +24,7 @@ pub mod xattr;
 
 pub use acl::{Acl, AclKind};
 pub use attrs::{Attrs, Before, Delta, Device, Kind, Ownership, SetAttrs, SetTime, Time, mode};
-pub use caller::{Caller, Cx, Pausable};
+pub use caller::{Caller, Cx, Origin, Pausable};
 pub use error::{Error, Result};
 pub use extent::{Content, Copying, Space, Spot};
 pub use fs::{At, Cookie, Detail, Fs, ListSink, Listed, New, Stability, Verifier, Volume, Written};

@@ -30,7 +30,9 @@ pub(super) fn is_known(file: impl AsFd, full_name: &str) -> bool {
 }
 
 pub(super) fn get(cx: &Cx, node: &Node, file: &Pinned, name: &[u8]) -> Result<Vec<u8>> {
-    check_read(file.kind, name)?;
+    if !cx.reserved_xattrs {
+        check_read(file.kind, name)?;
+    }
     if file.region.sealed {
         return Err(Error::NoAttribute);
     }
@@ -75,7 +77,9 @@ pub(super) fn set(
     name: &[u8],
     edit: XattrEdit,
 ) -> Result<Delta> {
-    check_edit(file.kind, name, edit)?;
+    if !cx.reserved_xattrs {
+        check_edit(file.kind, name, edit)?;
+    }
     acting::to_change(&cx.caller)?;
     let (path, name) = (descriptor::path_to(&file.fd), [NAMESPACE, name].concat());
     let ((), delta) = tree.host.changing(file, || {

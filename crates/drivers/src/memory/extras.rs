@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use vfs::mode::STICKY;
-use vfs::xattr::{check_edit, check_read};
-use vfs::{Acl, AclKind, Caller, Error, Kind, Result, Rights, Time, XattrEdit};
+use vfs::xattr::{check_edit, check_read, is_reserved};
+use vfs::{Acl, AclKind, Caller, Cx, Error, Kind, Result, Rights, Time, XattrEdit};
 
 use super::inode::{Inode, settable_mode};
 use super::tree::Budget;
@@ -82,25 +82,30 @@ impl Inode {
         Ok(())
     }
 
-    pub(super) fn xattr(&self, caller: &Caller, name: &[u8]) -> Result<Vec<u8>> {
-        check_read(self.attrs.kind, name)?;
-        self.require(caller, Rights::READ)?;
+    pub(super) fn xattr(&self, cx: &Cx, name: &[u8]) -> Result<Vec<u8>> {
+        if !cx.reserved_xattrs {
+            check_read(self.attrs.kind, name)?;
+        }
+        self.require(&cx.caller, Rights::READ)?;
         self.extras.xattrs.get(name).cloned().ok_or(Error::NoAttribute)
     }
 
     pub(super) fn xattr_names(&self) -> Vec<Vec<u8>> {
-        self.extras.xattrs.keys().cloned().collect()
+        self.extras.xattrs.keys().filter(|name| !is_reserved(name)).cloned().collect()
     }
 
     pub(super) fn set_xattr(
         &mut self,
-        caller: &Caller,
+        cx: &Cx,
         name: &[u8],
         edit: XattrEdit,
         space: &mut Budget,
         now: Time,
     ) -> Result<()> {
-        check_edit(self.attrs.kind, name, edit)?;
+        if !cx.reserved_xattrs {
+            check_edit(self.attrs.kind, name, edit)?;
+        }
+        let caller = &cx.caller;
         if self.attrs.is_dir() && self.attrs.mode & STICKY != 0 && !self.obeys(caller) {
             return Err(Error::NotPermitted);
         }

@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use rules::{IdKind, IdMap, MapRule, Target, Unmapped};
 
 use super::flavours::{self, Flavours};
+use super::layers::LayersDraft;
 use super::list::Setting;
 use super::reading::ReadingDraft;
 use super::report::{Fault, Report, Span};
@@ -22,7 +23,7 @@ pub(super) struct Context {
     pub(super) report: Report,
     pub(super) rule_sets: RuleSets,
     pub(super) root: Root,
-    /// Where relative map files are.
+    /// Where the files are that options name by a relative path.
     pub(super) folder: PathBuf,
     /// The options that have been said to make no difference, by document.
     pub(super) noted: HashSet<(usize, &'static str)>,
@@ -47,6 +48,7 @@ pub(super) struct Draft {
     follow_symlinks: Option<bool>,
     pub(super) source: Option<(Source, Span)>,
     reading: ReadingDraft,
+    layers: LayersDraft,
     /// With no path, it is the source that must be a mount point.
     pub(super) mountpoint: Option<(Option<PathBuf>, Span)>,
     pub(super) sets_identity: bool,
@@ -124,9 +126,13 @@ impl Draft {
             Meaning::Replicas => _ = setting.word("/path@host")?,
             Meaning::Source => {
                 let word = setting.word("/srv/files")?;
-                self.source = Some((root.source(word, report.input())?, word.span));
+                self.source =
+                    Some((root.source(word, &context.folder, report.input())?, word.span));
             }
             Meaning::Reading(option) => self.reading.set(option, setting)?,
+            Meaning::Layer(option) => {
+                self.layers.set(option, setting, (root, &context.folder), report)?;
+            }
             Meaning::RangeMap => {
                 let rules = rule_syntax::map_rules(setting.words("id 1000 map 2000")?, report);
                 self.map = rule_sets.add_to_map(self.map, rules);
@@ -215,6 +221,9 @@ impl Draft {
             source,
             names_source: self.source.is_some(),
             links: Default::default(),
+            layers: Default::default(),
+            dircache: Default::default(),
+            audit: None,
             sync: !is_on(Switch::Async),
             crossmnt: is_on(Switch::Crossmnt),
             nohide: is_on(Switch::Nohide),
@@ -232,6 +241,7 @@ impl Draft {
             casefold: self.casefold,
             follow_symlinks: self.follow_symlinks,
         };
+        self.layers.finish(&mut options, &mut context.report);
         self.smb.finish(&mut options, &mut context.report);
         Some(options)
     }

@@ -9,6 +9,7 @@ mod diagnostic;
 mod disk;
 mod draft;
 mod flavours;
+mod layers;
 mod lines;
 mod links;
 mod list;
@@ -25,6 +26,7 @@ mod rule_syntax;
 mod scanner;
 mod shares;
 mod text;
+mod upstream;
 mod values;
 mod vocabulary;
 

@@ -56,7 +56,7 @@ fn served(exports: &[Export]) -> impl Iterator<Item = Served<'_>> {
     exports.iter().flat_map(|Export { path: name, entries, .. }| {
         entries.iter().filter_map(move |entry| match &entry.options.source {
             Source::Local(dir) => Some(Served { name, dir, entry }),
-            Source::Memory | Source::Snapshot { .. } | Source::Automount(_) => None,
+            _ => None,
         })
     })
 }

@@ -57,7 +57,7 @@ impl ReadingDraft {
     /// Gives `source` these options, unless they mean nothing to it.
     pub(super) fn complete(&self, mut source: Source) -> Result<Source, Fault> {
         let misplaced = match &mut source {
-            Source::Local(_) | Source::Memory => self.first,
+            Source::Local(_) | Source::Memory | Source::Nfs(_) | Source::Plugin(_) => self.first,
             Source::Snapshot { reading, .. } => {
                 reading.clone_from(&self.reading);
                 None

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{self, Component, Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
@@ -13,7 +13,9 @@ use super::report::{Fault, Input, Span};
 use super::scanner::Word;
 use super::vocabulary::{Known, Meaning, Switch};
 use super::{disk, links, values};
-use crate::{Export, Source};
+use crate::{Export, Plugin, Source};
+
+const PLUGIN_SCHEME: &str = "plugin:";
 
 #[derive(Clone, Default)]
 pub(super) enum Root {
@@ -62,7 +64,7 @@ impl Root {
             // Their values are never used.
             Meaning::Inert | Meaning::Reexport | Meaning::Replicas => return Ok(()),
             // Their values are judged below.
-            Meaning::Source | Meaning::MapStatic => return Ok(()),
+            Meaning::Source | Meaning::MapStatic | Meaning::Layer(_) => return Ok(()),
             // Nobody may have these.
             Meaning::Unsupported => return Ok(()),
             Meaning::Reading(_) => "remove it: a tenant cannot reach a snapshot's mirrors",
@@ -71,12 +73,52 @@ impl Root {
         Err(Fault::new(span, format!("a tenant cannot have `{}`", known.name), why))
     }
 
-    pub(super) fn source(&self, word: &Word, input: Input) -> Result<Source, Fault> {
+    pub(super) fn source(&self, word: &Word, folder: &Path, input: Input) -> Result<Source, Fault> {
+        if values::after_scheme(word, PLUGIN_SCHEME).is_some() {
+            return self.plugin(word, folder).map(Source::Plugin);
+        }
         match (self, values::source(word, input)?) {
             (Self::System, source) | (Self::Volume(_), source @ Source::Local(_)) => Ok(source),
-            (Self::Volume(_), Source::Memory | Source::Snapshot { .. } | Source::Automount(_)) => {
-                Err(word
-                    .is_not("a source that a tenant can have", "name a directory of its volume"))
+            (Self::Volume(_), _) => {
+                let help = "name a directory of its volume, or a plug-in that was given to it";
+                Err(word.is_not("a source that a tenant can have", help))
+            }
+        }
+    }
+
+    pub(super) fn plugin(&self, word: &Word, folder: &Path) -> Result<Plugin, Fault> {
+        values::path(word)?;
+        let refusal = || word.is_not("a plug-in", "write `plugin:/path/lib.so[?config]`, in UTF-8");
+        let text = values::after_scheme(word, PLUGIN_SCHEME).ok_or_else(refusal)?;
+        let (library, config) = values::split_at_query(text);
+        let config = String::from_utf8(config.unwrap_or_default().into()).map_err(|_| refusal())?;
+        Ok(Plugin { library: self.given_file(word, values::as_path(library), folder)?, config })
+    }
+
+    /// The absolute path of a file that `word` names. A tenant's cannot be in its volume, where
+    /// clients might read or change it.
+    pub(super) fn given_file(
+        &self,
+        word: &Word,
+        path: &Path,
+        folder: &Path,
+    ) -> Result<PathBuf, Fault> {
+        if matches!(self, Self::Volume(_)) && !is_bare(path) {
+            let help = "write the bare name of a file that was given to the tenant";
+            return Err(word.is_not("a file of the tenant's", help));
+        }
+        (path.file_name().and_then(|_| path::absolute(folder.join(path)).ok()))
+            .ok_or_else(|| word.is_not("a file's path", "name a file"))
+    }
+
+    /// A tenant's stays a bare name, since its server chooses the folder.
+    pub(super) fn log_file(&self, word: &Word, folder: &Path) -> Result<PathBuf, Fault> {
+        let path = values::path(word)?;
+        match self {
+            Self::System => self.given_file(word, path, folder),
+            Self::Volume(_) if is_bare(path) => Ok(path.to_owned()),
+            Self::Volume(_) => {
+                Err(word.is_not("a log that a tenant can have", "write a bare name: `audit.jsonl`"))
             }
         }
     }
@@ -86,7 +128,7 @@ impl Root {
         let path = values::path(word)?;
         match self {
             Self::Volume(volume) if path.is_absolute() => Ok(inside(volume, path)),
-            Self::Volume(_) if path.file_name() != Some(path.as_os_str()) => {
+            Self::Volume(_) if !is_bare(path) => {
                 let help = "write the bare name of a file that was given to the tenant, or an \
                             absolute path in its volume";
                 Err(word.is_not("a file of the tenant's", help))
@@ -122,12 +164,15 @@ impl Root {
     pub(super) fn locate_sources(&self, exports: &mut [Export]) {
         let Self::Volume(volume) = self else { return };
         for entry in exports.iter_mut().flat_map(|export| &mut export.entries) {
-            match &mut entry.options.source {
-                Source::Local(dir) => *dir = inside(volume, dir),
-                Source::Memory | Source::Snapshot { .. } | Source::Automount(_) => {}
+            if let Source::Local(dir) = &mut entry.options.source {
+                *dir = inside(volume, dir);
             }
         }
     }
+}
+
+fn is_bare(path: &Path) -> bool {
+    path.file_name() == Some(path.as_os_str())
 }
 
 /// As in a root directory, `..` at the top stays there.

@@ -1,5 +1,7 @@
 //! The values of options that take one word.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rules::MAX_ID;
@@ -7,6 +9,7 @@ use rules::MAX_ID;
 use super::report::{Fault, Input, Report};
 use super::scanner::Word;
 use super::text::suggest;
+use super::upstream;
 use crate::{Fsid, Rate, Source};
 
 /// What the kernel accepts.
@@ -68,6 +71,9 @@ pub(super) fn source(word: &Word, input: Input) -> Result<Source, Fault> {
     if word.bytes.starts_with(b"/") {
         return absolute_path(word).map(Source::Local);
     }
+    if after_scheme(word, upstream::SCHEME).is_some() {
+        return upstream::read(word).map(Source::Nfs);
+    }
     if word.is("auto:") && input == Input::CommandLine {
         return Ok(Source::Automount(Default::default()));
     }
@@ -76,8 +82,24 @@ pub(super) fn source(word: &Word, input: Input) -> Result<Source, Fault> {
         return Ok(Source::Snapshot { address: text(word)?, reading: Default::default() });
     }
     let message = format!("the `source` {} is not supported in this version", word.cited());
-    let help = "write a directory's absolute path, `mem:`, or a snapshot's `KEY.NAME@URL`";
+    let help = "write a directory's absolute path, `mem:`, `nfs://HOST/path`, `plugin:/path/lib.so`, \
+                or a snapshot's `KEY.NAME@URL`";
     Err(Fault::new(word.span, message, help))
+}
+
+pub(super) fn after_scheme<'w>(word: &'w Word, scheme: &str) -> Option<&'w [u8]> {
+    let (start, rest) = word.bytes.split_at_checked(scheme.len())?;
+    start.eq_ignore_ascii_case(scheme.as_bytes()).then_some(rest)
+}
+
+/// What comes before the first `?`, and what after.
+pub(super) fn split_at_query(text: &[u8]) -> (&[u8], Option<&[u8]>) {
+    let mut parts = text.splitn(2, |&byte| byte == b'?');
+    (parts.next().unwrap_or_default(), parts.next())
+}
+
+pub(super) fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
 }
 
 /// An address or a URL.

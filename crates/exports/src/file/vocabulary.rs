@@ -3,6 +3,7 @@
 use rules::IdKind;
 
 use super::flavours::Flag;
+use super::layers::LayerOption;
 use super::reading::ReadingOption;
 use super::report::Fault;
 use super::scanner::Word;
@@ -38,6 +39,7 @@ pub(super) enum Meaning {
     Replicas,
     Source,
     Reading(ReadingOption),
+    Layer(LayerOption),
     RangeMap,
     MapStatic,
     Unmapped,
@@ -131,17 +133,17 @@ const ADDED: &[(&str, Meaning)] = &[
     ("smb", Meaning::Smb),
     ("smb_guest", Meaning::SmbGuest),
     ("smb_encrypt", Meaning::SmbEncrypt),
-    ("owners", Meaning::Unsupported),
+    ("owners", Meaning::Layer(LayerOption::Owners)),
     ("casefold", Meaning::Casefold(true)),
     ("no_casefold", Meaning::Casefold(false)),
     ("follow_symlinks", Meaning::FollowSymlinks(true)),
     ("no_follow_symlinks", Meaning::FollowSymlinks(false)),
-    ("dircache", Meaning::Unsupported),
-    ("audit", Meaning::Unsupported),
-    ("encrypt", Meaning::Unsupported),
+    ("dircache", Meaning::Layer(LayerOption::Dircache)),
+    ("audit", Meaning::Layer(LayerOption::Audit)),
+    ("encrypt", Meaning::Layer(LayerOption::Encrypt)),
     ("bandwidth", Meaning::Bandwidth),
     ("operations", Meaning::Operations),
-    ("layer", Meaning::Unsupported),
+    ("layer", Meaning::Layer(LayerOption::Plugin)),
 ];
 
 fn all() -> impl Iterator<Item = Known> {
@@ -163,6 +165,7 @@ impl Meaning {
                 | Self::Replicas
                 | Self::Source
                 | Self::Reading(_)
+                | Self::Layer(LayerOption::Plugin | LayerOption::Encrypt | LayerOption::Audit)
                 | Self::MapStatic
                 | Self::Smb
         )

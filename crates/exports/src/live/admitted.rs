@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use net::Transport;
-use vfs::{Caller, Cx, Error, Fs, Name, Node, NodeId, Pausable, Position};
+use vfs::{Caller, Cx, Error, Fs, Name, Node, NodeId, Origin, Pausable, Position};
 
 use super::table::{Share, Table};
 use super::{Handle, Obstacle, Refusal};
@@ -17,6 +17,7 @@ pub struct Visitor<'a> {
     pub peer: SocketAddr,
     pub security: Security,
     pub transport: &'a Transport,
+    pub principal: Option<&'a str>,
     /// The caller's. `None` while the directory cannot say which user a principal is.
     pub uid: Option<u32>,
     /// Clients mount before they know which credentials to send (RFC 2623, 2.3.2).
@@ -73,10 +74,13 @@ impl<'a> Admitted<'a> {
     pub fn cx<'c>(&self, visitor: &Visitor<'c>, caller: Caller<'c>) -> Cx<'c> {
         Cx {
             caller: if self.takes_visitor() { caller } else { Caller::UNKNOWN },
+            origin: Origin::Nfs(visitor.peer.ip(), visitor.principal),
             durable: self.options().sync,
             mounting: visitor.mounting,
             may_only_mount: self.lacks_grant,
             through_open: false,
+            current: false,
+            reserved_xattrs: false,
             will_block: visitor.will_block,
             arrived: visitor.arrived,
             sender: visitor.sender,

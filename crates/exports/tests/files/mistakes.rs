@@ -98,19 +98,30 @@ fn shares() {
 
 #[test]
 fn features_to_come_are_refused_by_name() {
-    let options = "owners=xattr dircache=5s audit=/log encrypt=/key layer=plugin:/x.so refer=/x@h";
-    for option in options.split(' ') {
-        let name = option.split('=').next().unwrap();
-        check(&[(
-            &format!("/ *(^{option})"),
-            &format!("`{name}` is not supported in this version"),
-        )]);
-    }
     check(&[
-        ("/ *(source=^nfs://host/x)", "`nfs://host/x` is not supported in this version"),
-        ("/ *(source=^nfs://user@host/x)", "not supported in this version"),
+        ("/ *(^refer=/x@h)", "`refer` is not supported in this version"),
         ("/ *(source=^auto:)", "not supported in this version"),
         ("/ *(source=^relative)", "absolute path"),
+    ]);
+}
+
+#[test]
+fn upstreams_and_layers() {
+    check(&[
+        ("/ *(source=^nfs://host)", "nfs://HOST/path"),
+        ("/ *(source=^nfs:///x)", "a host's name"),
+        ("/ *(source=^nfs://user@host/x)", "a host's name"),
+        ("/ *(source=^nfs://::1/x)", "in brackets"),
+        ("/ *(source=^nfs://[::1]2049/x)", "in brackets"),
+        ("/ *(source=^nfs://host:0/x)", "from 1 to 65535"),
+        ("/ *(source=^nfs://host/x?mountport=65536)", "from 1 to 65535"),
+        ("/ *(source=^nfs://host/x?vers=4)", "only `mountport=N`"),
+        ("/ *(source=^nfs://host/../x)", "without `..`"),
+        ("/ *(source=^plugin:)", "name a file"),
+        ("/ *(layer=^/x.so)", "is not a plug-in"),
+        ("/ *(owners=^chown)", "a place for owners"),
+        ("/ *(dircache=^soon)", "a whole number and a unit"),
+        ("/ *(dircache=^2d)", "up to 1d"),
     ]);
 }
 

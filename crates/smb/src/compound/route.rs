@@ -116,7 +116,7 @@ impl Errand {
                     will_block,
                     arrived: Some(arrived),
                     sender: Some(&**link),
-                    ..Cx::new(session.login.caller())
+                    ..session.cx()
                 };
                 dispatch::on_share(&Call { request, export, fs: &**export.fs(), cx }, out)
             }

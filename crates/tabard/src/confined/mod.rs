@@ -111,6 +111,7 @@ fn check(settings: &Settings, output: Output) -> Result<(), Failure> {
     settings.grant_endpoint.iter().try_for_each(|it| it.check_with(tls.as_ref()).map(drop))?;
     settings.check_transports()?;
     serve::check_limits(&settings.limits)?;
+    crate::check::open_volumes(&exports, settings)?;
 
     warnings.retain(|found| found.severity == Severity::Warning);
     output.warn(&warnings);

@@ -11,7 +11,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use drivers::{Host, HostSettings};
 use exports::{
     Admitted, Authorities, HandleKey, Refusal, Security, Table, Visitor, real_so_far, spelling,
 };
@@ -29,19 +28,13 @@ use crate::stacks::Stacks;
 use explanation::{Explanation, Matched, ServerUser, Verdict};
 pub(crate) use proofs::Proofs;
 
-const DESCRIPTORS: usize = 256;
-
 pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation, Failure> {
     let loaded = Plan::Files(settings.exports.clone()).load()?;
-    let state_folder = settings.state().ok().filter(|state| state.is_dir());
-    let host =
-        Host::new(&HostSettings { descriptors: DESCRIPTORS, state_folder, index_file: None });
     let directory = crate::users::directory(settings, &loaded.exports)?;
     // Grants are looked at below, and only if the entry has them.
     let authorities = Authorities { directory, grants: Arc::new(|_, _, _| true) };
-    let host = host.context("cannot read local files")?;
-    let mut stacks = Stacks::new(host, Arbiter::new(), authorities);
-    stacks.snapshots.open(&loaded.exports, settings)?;
+    let volumes = crate::check::open_volumes(&loaded.exports, settings)?;
+    let mut stacks = Stacks::new(volumes, Arbiter::new(), authorities);
     // No handle is made, so any key will do.
     let table = Arc::new(stacks.table(loaded.exports, &HandleKey([0; _])));
 
@@ -57,6 +50,7 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
         peer: SocketAddr::new(client, 0),
         security: Security::Sys,
         transport: &proofs.transport(),
+        principal: None,
         uid: Some(caller.uid),
         mounting: true,
         will_block: &|| (),
@@ -125,9 +119,9 @@ pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation
         Err(Error::Denied) => format!("uid {}: {}", caller.uid, rule(IdKind::User, caller.uid)),
         user => {
             let user = user.context("cannot look up the caller's groups")?;
-            let driver = stacks.volume(export.path(), export.options());
+            let driver = &*stacks.volumes.of(export.path(), export.options()).fs;
             let cx = Cx::new(caller);
-            let walk = Walk { export, driver: &*driver, cx, user: &user, is_nfs: !proofs.smb };
+            let walk = Walk { export, driver, cx, user: &user, is_nfs: !proofs.smb };
             let mut verdict = walk.to(&path).context(format_args!("cannot examine {path:?}"))?;
             if matches!(&share, Some(Ok(share)) if share.must_seal()) {
                 verdict.add("the connection must be encrypted");

@@ -27,6 +27,7 @@ use crate::serve::resources;
 use crate::settings::Settings;
 use crate::stacks::Stacks;
 use crate::users;
+use crate::volumes::Volumes;
 
 /// The most that programs may have open in one mount, unless descriptors run out sooner.
 const MAX_OPEN: usize = 131_072;
@@ -117,8 +118,10 @@ fn stack(
 ) -> Result<Arc<dyn vfs::Fs>, Failure> {
     let directory = users::directory(settings, exports)?;
     let authorities = Authorities { directory, grants: Arc::new(|_, _, _| false) };
-    let mut stacks = Stacks::new(Arc::clone(host), Arc::clone(arbiter), authorities);
-    stacks.snapshots.open_now(&options.source, settings)?;
+    let mut volumes = Volumes::new(Arc::clone(host));
+    volumes.snapshots.open_now(&options.source, settings)?;
+    volumes.open(exports, settings)?;
+    let mut stacks = Stacks::new(volumes, Arc::clone(arbiter), authorities);
     Ok(Arc::new(stacks.stack(dir, options, &options.flavours[0])))
 }
 

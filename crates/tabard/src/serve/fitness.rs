@@ -34,7 +34,7 @@ pub(super) fn check_sources(exports: &[Export], host: &Host) -> Result<(), Failu
              = help: export each snapshot by its address, or use `tabard mount --auto`"
                 .into(),
         ),
-        Source::Local(_) | Source::Memory | Source::Snapshot { .. } => None,
+        _ => None,
     })
 }
 

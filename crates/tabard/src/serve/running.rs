@@ -22,6 +22,7 @@ use crate::settings::Settings;
 use crate::stacks::{self, Stacks};
 use crate::state::State;
 use crate::status::{ExportStatus, MountStatus, Status};
+use crate::volumes::Volumes;
 use crate::{grant, tls, users};
 
 /// Threads for calls over UDP: for file I/O, or for reboot notices alone.
@@ -66,9 +67,10 @@ impl Running {
         let grants = grant::open_store(&state.path)?;
         let directory = users::directory(settings, &loaded.exports)?;
         let authorities = stacks::authorities(Arc::clone(&directory), Arc::clone(&grants));
-        let mut stacks = Stacks::new(Arc::clone(&host), Arc::clone(&arbiter), authorities);
+        let mut volumes = Volumes::new(Arc::clone(&host));
+        volumes.open(&loaded.exports, settings)?;
+        let mut stacks = Stacks::new(volumes, Arc::clone(&arbiter), authorities);
         stacks.rates = settings.rates();
-        stacks.snapshots.open(&loaded.exports, settings)?;
         let exports = Arc::new(Live::new(stacks.table(loaded.exports.clone(), &state.handle_key)));
         let programs = Programs::new(&exports, &arbiter, &gss, &state, settings)?;
         let dispatcher = &programs.dispatcher;
@@ -98,7 +100,7 @@ impl Running {
         })?;
         let udp = with_udp.then(|| serve_udp(udp, dispatcher, &exports, settings)).transpose()?;
         programs.nlm.iter().try_for_each(|nlm| nlm.start()).context("cannot serve locks")?;
-        stacks.snapshots.follow();
+        stacks.volumes.snapshots.follow();
         shares.follow(smb, &server, settings, &state)?;
         let started = Instant::now();
         Ok(Self {
@@ -125,7 +127,7 @@ impl Running {
         let loaded = self.plan.load().and_then(|loaded| {
             fitness::check_identities(&loaded.exports)?;
             fitness::check_sources(&loaded.exports, &self.host)?;
-            self.stacks.snapshots.open(&loaded.exports, &self.settings)?;
+            self.stacks.volumes.open(&loaded.exports, &self.settings)?;
             self.settings.tls.check_exports(&loaded.exports)?;
             self.settings.reread()?;
             let directory = users::directory(&self.settings, &loaded.exports)?;
@@ -142,7 +144,7 @@ impl Running {
                 warnings.extend(of_kerberos);
                 self.stacks.rates = self.settings.rates();
                 self.exports.replace(self.stacks.table(loaded.exports, &self.state.handle_key));
-                self.stacks.snapshots.follow();
+                self.stacks.volumes.snapshots.follow();
                 let followed = self.shares.follow(smb, &self.server, &self.settings, &self.state);
                 warnings.extend(followed.err().map(|failure| format!("warning: {failure}")));
                 let exports = self.exports.current().exports().count();
@@ -151,7 +153,7 @@ impl Running {
                 reply
             }
             Err(failure) => {
-                self.stacks.snapshots.keep_only(self.exports.current().exports());
+                self.stacks.volumes.keep_only(self.exports.current().exports());
                 let reply = Reply::NotReloaded { mistakes: failure.to_string() };
                 tracing::error!("{reply}");
                 reply
@@ -184,7 +186,7 @@ impl Running {
             workers,
             buffered_bytes,
             exports: exports.collect(),
-            snapshots: self.stacks.snapshots.status(),
+            snapshots: self.stacks.volumes.snapshots.status(),
             mounts: mounts.collect(),
             smb: self.shares.status(&self.settings).map(Box::new),
         }
