@@ -3,6 +3,7 @@
 pub(crate) mod cache;
 pub(crate) mod client;
 pub(crate) mod disks;
+pub(crate) mod fuse;
 pub(crate) mod ganesha;
 pub(crate) mod generator;
 pub(crate) mod policy;

@@ -1,6 +1,7 @@
 //! One module for each part of the page.
 
 mod footprint;
+mod framework;
 mod ganesha;
 mod isolation;
 mod kernel;
@@ -35,6 +36,12 @@ pub(crate) enum Section {
     Tenants,
     /// Copies and memory over SMB, beside Samba
     Smb,
+    /// The nfs:// driver, beside going to NFS-Ganesha directly
+    Proxy,
+    /// The encrypt layer through FUSE, beside gocryptfs
+    Encrypt,
+    /// A plug-in that passes every call on, beside none
+    Plugin,
 }
 
 /// What every section is told.
@@ -65,6 +72,9 @@ impl Section {
             Self::Snapshots => plain(snapshots::measure(run)),
             Self::Tenants => plain(tenants::measure(run)),
             Self::Smb => plain(smb::measure(run)),
+            Self::Proxy => plain(framework::proxy(run)),
+            Self::Encrypt => plain(framework::encrypt(run)),
+            Self::Plugin => plain(framework::plugin(run)),
         }
     }
 }

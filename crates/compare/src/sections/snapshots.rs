@@ -5,18 +5,15 @@ mod reading;
 mod scale;
 mod serving;
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use tempfile::TempDir;
-use testkit::{shell, wait_for};
+use testkit::shell;
 
 use super::Run;
 use crate::report::numbers::{figure, verdict};
-use crate::rig::process::{Daemon, peak_resident_mib};
+use crate::rig::fuse::Mount;
 
 pub(super) fn measure(run: &Run) -> String {
     let folder = new_folder();
@@ -44,11 +41,6 @@ struct Desk<'a> {
     key: String,
 }
 
-struct Mount {
-    daemon: Daemon,
-    folder: TempDir,
-}
-
 impl Desk<'_> {
     fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
@@ -73,33 +65,8 @@ impl Desk<'_> {
         format!("{}.{}@{url}", self.key, name_of(repository))
     }
 
-    /// With nothing in its cache.
     fn mount(&self, address: &str) -> Mount {
-        let folder = new_folder();
-        let point = folder.path().join("point");
-        let device = || fs::metadata(&point).expect("the mount point").dev();
-        fs::create_dir(&point).expect("making a mount point");
-        let beneath = device();
-        let mut command = Command::new(&self.run.binary);
-        command.args(["mount", address]).arg(&point);
-        command.arg("--state").arg(folder.path().join("state"));
-        let log = fs::File::create(folder.path().join("log")).expect("making a log");
-        let daemon = Daemon::start(command.stdout(Stdio::null()).stderr(log));
-        wait_for("the mount", || (device() != beneath).then_some(()));
-        Mount { daemon, folder }
-    }
-}
-
-impl Mount {
-    fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join("point").join(name)
-    }
-
-    /// Returns the most memory that it has used, in MiB.
-    fn end(self) -> f64 {
-        let peak = peak_resident_mib(self.daemon.pid());
-        self.daemon.terminate();
-        peak
+        Mount::tabard(&self.run.binary, &[address])
     }
 }
 
