@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "this crate is the boundary with the system")]
 
+pub mod cipher;
 pub mod credentials;
 pub mod file;
 pub mod gss;
