@@ -167,6 +167,8 @@ impl<T: Tree> Fs for Sealed<T> {
             max_file_size: vfs::extent::MAX_OFFSET,
             max_links: 1,
             max_name_len: u8::MAX.into(),
+            max_target_len: vfs::New::MAX_TARGET_LEN,
+            max_xattr_name_len: vfs::xattr::MAX_NAME_LEN,
             has_acls: false,
             has_xattrs: false,
             can_clone: false,

@@ -252,6 +252,10 @@ pub struct Volume {
     pub max_file_size: u64,
     pub max_links: u32,
     pub max_name_len: u32,
+    /// Of a symbolic link: [`New::MAX_TARGET_LEN`], unless a layer needs some of that room.
+    pub max_target_len: usize,
+    /// [`crate::xattr::MAX_NAME_LEN`], unless a layer needs some of that room.
+    pub max_xattr_name_len: usize,
     pub has_acls: bool,
     pub has_xattrs: bool,
     /// Whether [`Copying::Clone`] is worth trying.

@@ -187,6 +187,8 @@ pub(super) fn volume(file: &Pinned) -> Result<Volume> {
             _ => 127,
         },
         max_name_len: longest.try_into().unwrap_or(u32::MAX),
+        max_target_len: vfs::New::MAX_TARGET_LEN,
+        max_xattr_name_len: vfs::xattr::MAX_NAME_LEN,
         has_acls: file.region.has_acls,
         has_xattrs: file.region.has_xattrs,
         can_clone: matches!(kind, XFS | BTRFS | ZFS),

@@ -106,6 +106,8 @@ impl Tree {
             max_file_size: MAX_OFFSET,
             max_links: MAX_LINKS,
             max_name_len: u32::try_from(Name::MAX_LEN).unwrap_or(u32::MAX),
+            max_target_len: vfs::New::MAX_TARGET_LEN,
+            max_xattr_name_len: vfs::xattr::MAX_NAME_LEN,
             has_acls: true,
             has_xattrs: true,
             can_clone: false,

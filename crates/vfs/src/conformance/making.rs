@@ -133,11 +133,13 @@ pub(super) fn making_reports_the_directorys_delta(fs: &dyn Fs) {
 pub(super) fn symlinks_hold_any_bytes_up_to_the_limit(fs: &dyn Fs) {
     let [_, alice, _, carol] = cast(fs);
     let symlink = |target: &[u8]| alice.make("s", New::Symlink(target), SetAttrs::default());
-    assert_eq!(symlink(&[b'x'; New::MAX_TARGET_LEN + 1]).err(), Some(Error::NameTooLong));
+    let limit = fs.volume(&alice.cx, &alice.node("")).unwrap().max_target_len;
+    assert!((1024..=New::MAX_TARGET_LEN).contains(&limit), "{limit}");
+    assert_eq!(symlink(&vec![b'x'; limit + 1]).err(), Some(Error::NameTooLong));
     assert_eq!(symlink(b"a\0b").err(), Some(Error::Invalid));
     assert!(matches!(symlink(b""), Err(Error::Invalid | Error::NotFound)));
 
-    for target in [&b"/a//../b/"[..], b"\xff\n", &[b'x'; New::MAX_TARGET_LEN]] {
+    for target in [&b"/a//../b/"[..], b"\xff\n", &vec![b'x'; limit]] {
         let node = symlink(target).unwrap();
         assert_eq!((node.attrs.kind, node.attrs.size), (Kind::Symlink, target.len() as u64));
         assert_eq!(fs.read_link(&carol.cx, &node).unwrap(), target);

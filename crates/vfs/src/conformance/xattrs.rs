@@ -73,8 +73,9 @@ pub(super) fn only_files_and_directories_have_them(fs: &dyn Fs) {
 
 pub(super) fn bad_and_reserved_names_are_refused(fs: &dyn Fs) {
     let [root, ..] = cast(fs);
-    root.file("f", 0o600);
-    let long = "x".repeat(MAX_NAME_LEN + 1);
+    let limit = fs.volume(&root.cx, &root.file("f", 0o600)).unwrap().max_xattr_name_len;
+    assert!((128..=MAX_NAME_LEN).contains(&limit), "{limit}");
+    let long = "x".repeat(limit + 1);
     for (name, reading, writing) in [
         ("", Error::Invalid, Error::Invalid),
         ("a\0b", Error::Invalid, Error::Invalid),

@@ -22,6 +22,8 @@ const NO_VOLUME: Volume = Volume {
     max_file_size: vfs::extent::MAX_OFFSET,
     max_links: 1,
     max_name_len: 255,
+    max_target_len: vfs::New::MAX_TARGET_LEN,
+    max_xattr_name_len: vfs::xattr::MAX_NAME_LEN,
     has_acls: false,
     has_xattrs: false,
     can_clone: false,
