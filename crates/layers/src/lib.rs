@@ -5,6 +5,7 @@
 mod arbitrated;
 mod casefold;
 mod cloaked;
+pub mod encrypted;
 mod follow_symlinks;
 mod meter;
 mod paced;
