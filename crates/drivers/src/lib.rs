@@ -1,8 +1,9 @@
-//! Where files come from: a local directory, memory, or signed snapshots.
+//! Where files come from: a local directory, memory, an NFS server, or signed snapshots.
 
 mod automount;
 mod local;
 mod memory;
+mod proxy;
 mod sealed;
 mod snapshot;
 mod uncontested;
@@ -10,5 +11,6 @@ mod uncontested;
 pub use automount::Automount;
 pub use local::{Host, HostSettings, Local, LocalSettings};
 pub use memory::Memory;
+pub use proxy::{Handles, Proxy, ProxySettings};
 
 pub use self::snapshot::Snapshot;

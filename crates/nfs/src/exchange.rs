@@ -33,7 +33,16 @@ impl<'a> Exchange<'a> {
 
     /// Handles must be opened in the order of the arguments.
     pub(crate) fn open(&mut self, handle: &[u8]) -> Outcome<File<'a>> {
-        let file = self.request.open(handle).inspect_err(|_| self.opened = [None; 2])?;
+        self.open_for(self.request, handle)
+    }
+
+    /// For the calls by which no client checks its caches. See [`vfs::Cx::in_passing`].
+    pub(crate) fn open_in_passing(&mut self, handle: &[u8]) -> Outcome<File<'a>> {
+        self.open_for(Request { in_passing: true, ..self.request }, handle)
+    }
+
+    fn open_for(&mut self, request: Request<'a>, handle: &[u8]) -> Outcome<File<'a>> {
+        let file = request.open(handle).inspect_err(|_| self.opened = [None; 2])?;
         if !file.export.may_describe(&file.node) {
             file.export.require_taken(&self.request.visitor)?;
         }

@@ -13,6 +13,8 @@ pub(crate) struct Request<'a> {
     pub visitor: Visitor<'a>,
     pub caller: Caller<'a>,
     pub auth: &'a Auth<'a>,
+    /// See [`Cx::in_passing`].
+    pub in_passing: bool,
 }
 
 /// A node, and the terms on which the caller holds it.
@@ -25,7 +27,8 @@ pub(crate) struct File<'a> {
 
 impl<'a> Request<'a> {
     pub(crate) fn new(table: &'a Table, from: &'a Credentials<'a>, mounting: bool) -> Self {
-        Self { table, visitor: from.visitor(mounting), caller: from.caller(), auth: from.auth }
+        let visitor = from.visitor(mounting);
+        Self { table, visitor, caller: from.caller(), auth: from.auth, in_passing: false }
     }
 
     /// The same call, with the allowances of mounting.
@@ -40,7 +43,7 @@ impl<'a> Request<'a> {
     pub(crate) fn open(&self, handle: &[u8]) -> Result<File<'a>, Obstacle> {
         let (export, id) = self.table.admit(handle, &self.visitor)?;
         let cx = export.cx(&self.visitor, self.caller);
-        let node = export.fs.resolve(&cx, &id)?;
+        let node = export.fs.resolve(&Cx { in_passing: self.in_passing, ..cx }, &id)?;
         if !node.attrs.is_dir() {
             export.require_taken(&self.visitor)?;
         }

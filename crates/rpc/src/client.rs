@@ -1,5 +1,7 @@
-//! A blocking client that makes one call at a time.
+//! A blocking client that makes one call at a time, and a pipeline that makes many.
 
+mod pipeline;
+mod records;
 mod way_back;
 
 use std::hash::{BuildHasher, RandomState};
@@ -13,6 +15,7 @@ use net::{MAX_FRAGMENTS, MAX_RECORD};
 use nix::libc::{MSG_DONTWAIT, MSG_NOSIGNAL};
 use socket2::{Domain, SockAddr, Socket, Type};
 
+pub use self::pipeline::{Outgoing, Pipeline, Reply, Unanswered, new_xid};
 pub use self::way_back::WayBack;
 use crate::message::{self, CALL, NULL, RPC_VERSION};
 use crate::xdr::{Decoder, Encoder, Garbage};

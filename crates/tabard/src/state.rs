@@ -68,6 +68,10 @@ impl State {
         self.path.join("index.redb")
     }
 
+    pub(crate) fn upstream_handles_file(&self) -> PathBuf {
+        self.path.join("upstream-handles.redb")
+    }
+
     pub(crate) fn replays_file(&self) -> PathBuf {
         self.path.join("kerberos.replays")
     }

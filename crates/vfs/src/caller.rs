@@ -26,7 +26,7 @@ impl Caller<'_> {
     }
 }
 
-/// Where a call comes from, for the record. It decides nothing.
+/// Where a call comes from. It grants nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin<'a> {
     /// The server's own work.
@@ -54,6 +54,9 @@ pub struct Cx<'a> {
     pub through_open: bool,
     /// Owners and modes must be as they are now, not as a cache has them. Cloaking asks for this.
     pub current: bool,
+    /// The node is resolved only to be acted on, and its attributes are no more than a hint to the
+    /// client. They may be a moment old, unless `current` forbids that.
+    pub in_passing: bool,
     /// A layer is at its own records, so [reserved](crate::xattr::is_reserved) attributes can be
     /// read and changed. No front end sets it.
     pub reserved_xattrs: bool,
@@ -83,6 +86,7 @@ impl<'a> Cx<'a> {
             may_only_mount: false,
             through_open: false,
             current: false,
+            in_passing: false,
             reserved_xattrs: false,
             will_block: &|| (),
             arrived: None,

@@ -9,7 +9,7 @@ use vfs::{Caller, Cx, Error, Fs, Name, Node, NodeId, Origin, Pausable, Position}
 
 use super::table::{Share, Table};
 use super::{Handle, Obstacle, Refusal};
-use crate::{Entry, Flavour, Options, Security};
+use crate::{Entry, Flavour, Options, Security, Source};
 
 /// What a call says of its sender, as far as exports care.
 #[derive(Clone, Copy)]
@@ -80,6 +80,7 @@ impl<'a> Admitted<'a> {
             may_only_mount: self.lacks_grant,
             through_open: false,
             current: false,
+            in_passing: false,
             reserved_xattrs: false,
             will_block: visitor.will_block,
             arrived: visitor.arrived,
@@ -141,9 +142,11 @@ impl<'a> Admitted<'a> {
         self.lacks_grant || self.flavour.ids.caller(caller).is_none()
     }
 
-    /// An export whose directory is missing, or not yet mounted, is not found.
+    /// An export whose directory is missing, or not yet mounted, is not found. One whose
+    /// upstream is down is worth waiting for.
     pub(super) fn root(&self, cx: &Cx) -> vfs::Result<Node> {
         self.fs.root(cx).map_err(|error| match error {
+            Error::Delay if matches!(self.options().source, Source::Nfs(_)) => error,
             Error::Stale | Error::Delay => Error::NotFound,
             error => error,
         })

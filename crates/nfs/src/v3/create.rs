@@ -26,7 +26,7 @@ pub(super) fn create(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder)
         2 => (IfTaken::Recognise, verifier_as_times(args)?),
         _ => return Err(Garbage.into()),
     };
-    let dir = call.open(place.dir)?;
+    let dir = call.open_in_passing(place.dir)?;
     let name = place.name(Status::Exist)?;
     match dir.fs().make(&dir.cx, dir.at(name), New::File, &attrs) {
         Err(Error::Exists) if if_taken != IfTaken::Fail => {
@@ -82,7 +82,7 @@ pub(super) fn mknod(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) 
         4 => (wire::set_attrs(args)?, New::CharDevice(device(args)?)),
         6 => (wire::set_attrs(args)?, New::Socket),
         7 => (wire::set_attrs(args)?, New::Fifo),
-        _ => return call.open(place.dir).and(Err(Status::BadType.into())),
+        _ => return call.open_in_passing(place.dir).and(Err(Status::BadType.into())),
     };
     make(call, out, &place, new, &attrs)
 }
@@ -94,7 +94,7 @@ fn make(
     new: New,
     attrs: &SetAttrs,
 ) -> Outcome {
-    let dir = call.open(place.dir)?;
+    let dir = call.open_in_passing(place.dir)?;
     let made = dir.fs().make(&dir.cx, dir.at(place.name(Status::Exist)?), new, attrs)?;
     put_made(call, out, &dir, made);
     Ok(())

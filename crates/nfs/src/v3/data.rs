@@ -66,7 +66,7 @@ pub(crate) fn unless_async(file: &File, stability: Stability) -> Stability {
 
 /// A directory too is INVAL here, not ISDIR (RFC 1813, 3.3.6).
 fn open_regular<'a>(call: &mut Exchange<'a>, handle: &[u8]) -> Outcome<File<'a>> {
-    let file = call.open(handle)?;
+    let file = call.open_in_passing(handle)?;
     require_file(&file.node.attrs).map_err(|_| Status::Inval)?;
     Ok(file)
 }

@@ -15,7 +15,7 @@ type Changed<'a> = (File<'a>, Delta);
 
 pub(super) fn lookup(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -> Outcome {
     let place = Place::decode(args)?;
-    let dir = call.open(place.dir)?;
+    let dir = call.open_in_passing(place.dir)?;
     let found = find(call, &dir, &place)?;
     // The directory's first, in case the two are one.
     let dir_attrs = call.shown(&dir, &dir.node.attrs);
@@ -57,7 +57,7 @@ pub(crate) fn take_away<'a>(
         (Removal::Directory, b"..") => Status::Exist,
         (Removal::Directory, _) => Status::Inval,
     };
-    let dir = call.open(place.dir)?;
+    let dir = call.open_in_passing(place.dir)?;
     let delta = by_name::remove(dir.fs(), &dir.cx, dir.at(place.name(if_dots)?), removal)?;
     Ok((dir, delta))
 }
@@ -74,7 +74,7 @@ pub(crate) fn move_name<'a>(
     from: &Place,
     to: &Place,
 ) -> Outcome<[Changed<'a>; 2]> {
-    let (from_dir, to_dir) = (call.open(from.dir)?, call.open(to.dir)?);
+    let (from_dir, to_dir) = (call.open_in_passing(from.dir)?, call.open_in_passing(to.dir)?);
     from_dir.require_same_export(&to_dir)?;
     let (from, to) = (from_dir.at(from.name(Status::Inval)?), to_dir.at(to.name(Status::Inval)?));
     let (from_delta, to_delta) = by_name::rename(from_dir.fs(), &from_dir.cx, from, to)?;
@@ -94,7 +94,7 @@ pub(crate) fn add_name<'a>(
     handle: &[u8],
     place: &Place,
 ) -> Outcome<(Attrs, Changed<'a>)> {
-    let (file, dir) = (call.open(handle)?, call.open(place.dir)?);
+    let (file, dir) = (call.open(handle)?, call.open_in_passing(place.dir)?);
     file.require_same_export(&dir)?;
     let (attrs, delta) = dir.fs().link(&dir.cx, &file.node, dir.at(place.name(Status::Exist)?))?;
     Ok((call.shown(&file, &attrs), (dir, delta)))

@@ -47,7 +47,7 @@ impl WayBack {
         self.connect_from(0, port, timeout)
     }
 
-    fn connect_from(self, from: u16, to: u16, timeout: Duration) -> io::Result<Client> {
+    pub fn connect_from(self, from: u16, to: u16, timeout: Duration) -> io::Result<Client> {
         let kind = if self.over_udp { Type::DGRAM } else { Type::STREAM };
         let socket = Socket::new(Domain::for_address(self.peer), kind, None)?;
         if !self.over_udp {

@@ -5,10 +5,11 @@ use rpc::xdr::{Decoder, Encoder, Garbage};
 
 use super::Bitmap;
 use super::current::Object;
+use crate::request::Request;
 use crate::v4::compound::Compound;
 use crate::v4::opcodes::{
-    CLOSE, DELEGRETURN, GETATTR, LOCKU, LOOKUP, LOOKUPP, OPEN, OPEN_DOWNGRADE, PUTFH, PUTPUBFH,
-    PUTROOTFH, RESTOREFH, SAVEFH, SECINFO, SECINFO_NO_NAME,
+    CLOSE, COMMIT, DELEGRETURN, GETATTR, LOCKU, LOOKUP, LOOKUPP, OPEN, OPEN_DOWNGRADE, PUTFH,
+    PUTPUBFH, PUTROOTFH, READ, REMOVE, RESTOREFH, SAVEFH, SECINFO, SECINFO_NO_NAME, WRITE,
 };
 use crate::v4::status::{Outcome, Status};
 
@@ -16,7 +17,9 @@ const MAX_HANDLE_LEN: usize = 128;
 
 pub(super) fn put(compound: &mut Compound, args: &mut Decoder, _: &mut Encoder) -> Outcome {
     let handle = Handle::as_sent(args.opaque(MAX_HANDLE_LEN)?).ok_or(Status::BadHandle)?;
-    let object = Object::open(&compound.request, handle.as_bytes());
+    // No client checks its caches by these.
+    let in_passing = matches!(args.clone().u32(), Ok(COMMIT | LOOKUP | READ | REMOVE | WRITE));
+    let object = Object::open(&Request { in_passing, ..compound.request }, handle.as_bytes());
     let object = object.or_else(|status| defer(compound, handle, status, args))?;
     compound.set_object(object);
     Ok(())
