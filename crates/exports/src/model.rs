@@ -44,7 +44,7 @@ pub struct Options {
     pub layers: Arc<[Layer]>,
     /// Zero if nothing is to be cached.
     pub dircache: Duration,
-    /// Absolute, except that a tenant's is a bare name.
+    /// Absolute.
     pub audit: Option<PathBuf>,
     pub sync: bool,
     pub crossmnt: bool,

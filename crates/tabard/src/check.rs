@@ -1,5 +1,9 @@
 //! `tabard check`: each entry as it takes effect.
 
+mod reading;
+mod scratch;
+mod source;
+
 use std::path::Path;
 
 use drivers::{Host, HostSettings};
@@ -7,6 +11,7 @@ use exports::{Entry, Export, Flavour, Layer, Loaded, Source, spelling};
 use rules::{CloakRule, MapRule, Target, Unmapped};
 use serde_json::{Value, json};
 
+pub(crate) use self::source::check_source;
 use crate::failure::{Context, Failure};
 use crate::settings::Settings;
 use crate::volumes::Volumes;
@@ -20,6 +25,7 @@ pub(crate) fn open_volumes(exports: &[Export], settings: &Settings) -> Result<Vo
         Host::new(&HostSettings { descriptors: DESCRIPTORS, state_folder, index_file: None });
     let mut volumes = Volumes::new(host.context("cannot read local files")?);
     volumes.open(exports, settings)?;
+    crate::audits::check(exports, &volumes.host)?;
     Ok(volumes)
 }
 

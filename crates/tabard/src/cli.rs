@@ -8,6 +8,7 @@ use exports::Rate;
 
 use crate::accounts::UserArgs;
 use crate::bench::Bench;
+use crate::encrypt::EncryptCommand;
 use crate::grant::GrantArgs;
 use crate::mount::MountArgs;
 use crate::node::ApiArgs;
@@ -54,7 +55,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Share a folder, or what exports files say
     Serve(Serve),
-    /// Print each entry of exports files as it takes effect, with warnings
+    /// Print each entry of exports files as it takes effect, with warnings; or test a source
     Check(Check),
     /// Say which entry matches a caller, who they become, and what they may do with a path
     Explain(Explain),
@@ -62,8 +63,13 @@ pub(crate) enum Command {
     Status(Aim),
     /// Make the running server read its exports and certificates again
     Reload(Aim),
+    /// Send a request to a plug-in of the running server
+    Control(crate::plugins::ControlArgs),
     /// Mount a folder, memory or a snapshot on this machine, through FUSE
     Mount(MountArgs),
+    /// Prepare a folder for the `encrypt=` option
+    #[command(subcommand)]
+    Encrypt(EncryptCommand),
     /// Put load on any NFS server, check its replies, and report how fast they came
     Bench(Bench),
     /// Admit one user from some machines for the life of a batch job
@@ -119,6 +125,14 @@ pub(crate) struct Check {
     #[command(flatten)]
     pub files: ExportsFiles,
 
+    /// Run the conformance suite on this source, which must be empty or read-only
+    #[arg(long, value_name = "SOURCE", conflicts_with = "exports")]
+    pub source: Option<PathBuf>,
+
+    /// Layers for SOURCE, or `ro`, as in an exports file (repeatable)
+    #[arg(short, long, requires = "source")]
+    pub options: Vec<String>,
+
     /// Keytab with the server's nfs/ and cifs/ keys [default: the system's, if an export asks for Kerberos]
     #[arg(long, value_name = "FILE")]
     pub keytab: Option<PathBuf>,
@@ -129,7 +143,7 @@ pub(crate) struct Check {
 
 #[derive(Args)]
 pub(crate) struct Serve {
-    /// Folder to share read-write with this machine
+    /// Folder, or any other source, to share read-write with this machine
     #[arg(conflicts_with = "exports")]
     pub dir: Option<PathBuf>,
 

@@ -15,12 +15,15 @@ pub(crate) enum Failure {
     /// Mistakes in a file, as text that starts with their place.
     #[error("{0}")]
     Located(String),
+    /// The result has said what failed.
+    #[error("tabard: not everything passed")]
+    Reported,
 }
 
 impl Failure {
     pub(crate) fn exit_status(&self) -> u8 {
         match self {
-            Self::Failed(_) => 1,
+            Self::Failed(_) | Self::Reported => 1,
             Self::Usage(_) | Self::Exports(_) | Self::Located(_) => 2,
         }
     }

@@ -2,11 +2,13 @@
 
 mod accounts;
 mod answer;
+mod audits;
 mod bench;
 mod check;
 mod cli;
 mod confined;
 mod control;
+mod encrypt;
 mod explain;
 mod failure;
 mod grant;
@@ -15,7 +17,9 @@ mod mount;
 mod naming;
 mod node;
 mod output;
+mod owners;
 mod plan;
+mod plugins;
 mod serve;
 mod settings;
 mod snapshot;
@@ -26,6 +30,7 @@ mod status;
 mod tenant;
 mod tls;
 mod token;
+mod upstreams;
 mod users;
 mod versions;
 mod volumes;
@@ -34,7 +39,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use cli::{Cli, Command, Mirror};
+use cli::{Check, Cli, Command, Mirror};
 use control::{Order, Reply};
 use failure::Failure;
 use output::Output;
@@ -59,6 +64,12 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         Command::Serve(args) => {
             serve::serve(Plan::to_serve(args, &settings), &settings, output, || Ok(()))
         }
+        Command::Check(Check { source: Some(source), options, .. }) => {
+            match check::check_source(source, options, &settings, output)? {
+                true => Ok(()),
+                false => Err(Failure::Reported),
+            }
+        }
         Command::Check(_) => {
             let loaded = Plan::Files(settings.exports.clone()).load()?;
             output.warn(&loaded.warnings);
@@ -71,6 +82,7 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         }
         Command::Explain(args) => output.report(&explain::explain(args, &settings)?),
         Command::Mount(args) => mount::mount(args, &settings, output),
+        Command::Encrypt(command) => encrypt::encrypt(command, &settings, output),
         Command::Bench(args) => bench::bench(args, output),
         Command::Grant(args) => grant::grant(args, &settings, output),
         Command::User(args) => accounts::user(args, &settings, output),
@@ -85,6 +97,7 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         Command::Tenant(verb) => {
             tenant::tenant(verb.clone(), &settings.state()?, cli.config.as_deref(), output)
         }
+        Command::Control(args) => plugins::control(args, &settings, output),
         Command::Status(aim) => output.report(&aim.ask(&settings, Order::Status)?),
         Command::Reload(aim) => {
             let reply = aim.ask(&settings, Order::Reload)?;

@@ -45,7 +45,7 @@ impl Output {
 
     pub(crate) fn fail(self, failure: &Failure) -> ExitCode {
         self.warn_of([failure]);
-        if self.json {
+        if self.json && !matches!(failure, Failure::Reported) {
             let diagnostics = match failure {
                 Failure::Exports(found) => &found.0[..],
                 _ => &[],

@@ -6,17 +6,22 @@ use std::sync::Arc;
 
 use drivers::{Host, Local, LocalSettings, Memory};
 use exports::{Entry, Export, Layer, Options, Source};
+use plugin_host::Controlled;
 use vfs::Fs;
 
+use crate::encrypt;
 use crate::failure::Failure;
 use crate::settings::Settings;
 use crate::snapshot::Sources;
+use crate::upstreams::Upstreams;
 
 const MEMORY_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
 pub(crate) struct Volume {
     pub fs: Arc<dyn Fs>,
+    /// From the top down.
+    pub plugins: Vec<Arc<dyn Controlled>>,
 }
 
 /// Equal for entries that have the same files.
@@ -36,15 +41,22 @@ pub(crate) struct Volumes {
     /// Also what lies beneath each volume's top layer, which other volumes may share.
     open: HashMap<Recipe, Volume>,
     pub snapshots: Sources,
+    pub upstreams: Upstreams,
 }
 
 impl Volumes {
     pub(crate) fn new(host: Arc<Host>) -> Self {
-        Self { host, open: HashMap::new(), snapshots: Sources::default() }
+        Self {
+            host,
+            open: HashMap::new(),
+            snapshots: Sources::default(),
+            upstreams: Upstreams::default(),
+        }
     }
 
     /// Opens those that are not open yet. It waits for no other machine.
     pub(crate) fn open(&mut self, exports: &[Export], settings: &Settings) -> Result<(), Failure> {
+        crate::plugins::check_out_of_reach(exports)?;
         self.snapshots.open(exports, settings)?;
         for (path, Entry { options, location, .. }) in entries(exports) {
             self.open_one(path, options)
@@ -73,9 +85,8 @@ impl Volumes {
         for recipe in recipes(path, options) {
             let volume = match (self.open.get(&recipe), below.zip(recipe.1.last())) {
                 (Some(volume), _) => volume.clone(),
-                (None, Some((below, layer))) => {
-                    add_layer(below, layer).map_err(|why| format!("cannot use `{layer}`: {why}"))?
-                }
+                (None, Some((below, layer))) => add_layer(below, layer, &options.source)
+                    .map_err(|why| format!("cannot use `{layer}`: {why}"))?,
                 (None, None) => (self.open_driver(options))
                     .map_err(|why| format!("cannot open {}: {why}", options.source))?,
             };
@@ -92,18 +103,20 @@ impl Volumes {
             Source::Snapshot { .. } | Source::Automount(_) => {
                 self.snapshots.driver(&options.source, host)
             }
-            Source::Nfs(_upstream) => return Err("not supported in this version".into()),
-            Source::Plugin(_plugin) => return Err("not supported in this version".into()),
+            Source::Nfs(upstream) => Arc::new(self.upstreams.driver(upstream)?),
+            Source::Plugin(plugin) => return crate::plugins::driver(plugin),
         };
-        Ok(Volume { fs })
+        Ok(Volume { fs, plugins: Vec::new() })
     }
 }
 
-fn add_layer(_below: Volume, layer: &Layer) -> Result<Volume, String> {
+fn add_layer(below: Volume, layer: &Layer, source: &Source) -> Result<Volume, String> {
     match layer {
-        Layer::OwnersInXattr => Err("not supported in this version".into()),
-        Layer::Plugin(_plugin) => Err("not supported in this version".into()),
-        Layer::Encrypt(_passfile) => Err("not supported in this version".into()),
+        Layer::OwnersInXattr => Ok(Volume { fs: crate::owners::open(below.fs, source)?, ..below }),
+        Layer::Plugin(plugin) => crate::plugins::layer(below, plugin),
+        Layer::Encrypt(passfile) => {
+            Ok(Volume { fs: encrypt::open(below.fs, passfile, source)?, ..below })
+        }
     }
 }
 

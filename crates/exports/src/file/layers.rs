@@ -64,7 +64,8 @@ impl LayersDraft {
             }
             LayerOption::Dircache => self.dircache = Some((time(setting.word("5s")?)?, span)),
             LayerOption::Audit => {
-                self.audit = Some(root.log_file(setting.word("/var/log/tabard.jsonl")?, folder)?);
+                let word = setting.word("/var/log/tabard.jsonl")?;
+                self.audit = Some(root.given_file(word, values::path(word)?, folder)?);
             }
         }
         Ok(())

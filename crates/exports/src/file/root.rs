@@ -9,6 +9,7 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 
 use super::flavours::Flag;
+use super::layers::LayerOption;
 use super::report::{Fault, Input, Span};
 use super::scanner::Word;
 use super::vocabulary::{Known, Meaning, Switch};
@@ -59,15 +60,21 @@ impl Root {
             | Meaning::SmbGuest
             | Meaning::SmbEncrypt
             | Meaning::Casefold(_)
+            | Meaning::Layer(LayerOption::Owners | LayerOption::Dircache)
             | Meaning::FollowSymlinks(_)
             | Meaning::Fsid => return Ok(()),
             // Their values are never used.
             Meaning::Inert | Meaning::Reexport | Meaning::Replicas => return Ok(()),
             // Their values are judged below.
-            Meaning::Source | Meaning::MapStatic | Meaning::Layer(_) => return Ok(()),
+            Meaning::Source
+            | Meaning::MapStatic
+            | Meaning::Layer(LayerOption::Plugin | LayerOption::Encrypt) => return Ok(()),
             // Nobody may have these.
             Meaning::Unsupported => return Ok(()),
             Meaning::Reading(_) => "remove it: a tenant cannot reach a snapshot's mirrors",
+            Meaning::Layer(LayerOption::Audit) => {
+                "remove it: a tenant has no room for such a log that is out of its clients' reach"
+            }
             Meaning::Mountpoint => "remove it: a volume is always mounted, and holds no mounts",
         };
         Err(Fault::new(span, format!("a tenant cannot have `{}`", known.name), why))
@@ -109,18 +116,6 @@ impl Root {
         }
         (path.file_name().and_then(|_| path::absolute(folder.join(path)).ok()))
             .ok_or_else(|| word.is_not("a file's path", "name a file"))
-    }
-
-    /// A tenant's stays a bare name, since its server chooses the folder.
-    pub(super) fn log_file(&self, word: &Word, folder: &Path) -> Result<PathBuf, Fault> {
-        let path = values::path(word)?;
-        match self {
-            Self::System => self.given_file(word, path, folder),
-            Self::Volume(_) if is_bare(path) => Ok(path.to_owned()),
-            Self::Volume(_) => {
-                Err(word.is_not("a log that a tenant can have", "write a bare name: `audit.jsonl`"))
-            }
-        }
     }
 
     /// Where to open it. `folder` holds the exports file.

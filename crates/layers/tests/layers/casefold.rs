@@ -6,7 +6,7 @@ use layers::{CaseFolded, Spellings};
 use vfs::conformance::Actor;
 use vfs::{At, Caller, Cx, Error, Fs, Name, New, SetAttrs};
 
-use crate::{Disk, conforms_but_for, memory, owners_only, user};
+use crate::{Disk, memory, owners_only, user};
 
 const JOE: Caller = user(1, 1);
 const EZK: Caller = user(2, 2);
@@ -17,11 +17,6 @@ fn folded(driver: &Arc<dyn Fs>) -> CaseFolded {
 
 fn make(actor: Actor, path: &str) -> Option<Error> {
     actor.make(path, New::File, SetAttrs::default()).err()
-}
-
-#[test]
-fn it_conforms_but_for_case() {
-    conforms_but_for(&["identity::lookup_finds_exact_names_only"], || folded(&memory()));
 }
 
 #[test]

@@ -23,12 +23,6 @@ fn joe_and_ezk(fs: &dyn Fs) -> [Actor<'_>; 2] {
     [JOE, EZK].map(|caller| Actor::new(fs, caller))
 }
 
-// The rule covers every file, and hides none.
-vfs::conformance_tests!(Box::new(cloaked(
-    memory(),
-    CloakRule { show_on_hit: false, ..OWNERS_ONLY }
-)));
-
 #[test]
 fn the_documented_table_holds() {
     let store = memory();

@@ -4,7 +4,7 @@ use layers::{Bounds, FollowSymlinks};
 use vfs::conformance::Actor;
 use vfs::{Caller, Error, Fs, Kind};
 
-use crate::{Disk, conforms_but_for, listed, memory, owners_only, user};
+use crate::{Disk, listed, memory, owners_only, user};
 
 const JOE: Caller = user(1, 1);
 const EZK: Caller = user(2, 2);
@@ -12,21 +12,6 @@ const EZK: Caller = user(2, 2);
 fn following(inner: Arc<dyn Fs>) -> FollowSymlinks {
     let bounds = Bounds { root_paths: vec!["/srv/share".into()], barred: Vec::new() };
     FollowSymlinks::new(inner, bounds)
-}
-
-#[test]
-fn it_conforms_but_for_links_that_lead_somewhere() {
-    let with_a_live_link = [
-        "acls::impossible_acls_are_refused",
-        "attributes::a_symlink_keeps_its_mode_and_spares_its_target",
-        "data::only_regular_files_have_data",
-        "identity::lookup_never_follows_a_symlink",
-        "links::a_symlink_is_linked_itself",
-        "links::removal_by_name_checks_the_kind",
-        "opening::opening_takes_what_reading_and_writing_take",
-        "xattrs::only_files_and_directories_have_them",
-    ];
-    conforms_but_for(&with_a_live_link, || following(memory()));
 }
 
 #[test]

@@ -3,11 +3,16 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
 mod arbitrated;
+mod audit;
 mod casefold;
 mod cloaked;
 mod cloaked_watch;
+mod dircache;
 mod disk;
+mod encrypted;
 mod follow_symlinks;
+mod matrix;
+mod owners;
 mod range_map;
 mod range_map_acl;
 mod read_only;

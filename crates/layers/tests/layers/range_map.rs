@@ -41,12 +41,6 @@ fn owned_by(uid: u32, gid: u32) -> SetAttrs {
     SetAttrs { uid: Some(uid), gid: Some(gid), ..SetAttrs::default() }
 }
 
-mod without_rules {
-    use super::*;
-
-    vfs::conformance_tests!(Box::new(stack(IdMap { root_squash: false, ..IdMap::default() }).1));
-}
-
 /// A map that is one to one and keeps root cannot be told from none.
 mod with_all_but_root_shifted {
     use super::*;

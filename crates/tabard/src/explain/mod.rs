@@ -29,7 +29,10 @@ use explanation::{Explanation, Matched, ServerUser, Verdict};
 pub(crate) use proofs::Proofs;
 
 pub(crate) fn explain(args: &Explain, settings: &Settings) -> Result<Explanation, Failure> {
-    let loaded = Plan::Files(settings.exports.clone()).load()?;
+    let mut loaded = Plan::Files(settings.exports.clone()).load()?;
+    // No client is asking, so there is nothing to record.
+    let entries = loaded.exports.iter_mut().flat_map(|export| &mut export.entries);
+    entries.for_each(|entry| entry.options.audit = None);
     let directory = crate::users::directory(settings, &loaded.exports)?;
     // Grants are looked at below, and only if the entry has them.
     let authorities = Authorities { directory, grants: Arc::new(|_, _, _| true) };

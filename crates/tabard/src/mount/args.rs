@@ -1,7 +1,6 @@
 //! The command line of `tabard mount`, and the export that it amounts to.
 
 use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use clap::Args;
@@ -22,7 +21,7 @@ const IGNORED: &str = "defaults auto noauto user nouser users owner group nofail
 #[command(override_usage = "tabard mount [OPTIONS] <SOURCE> <DIR>
        tabard mount [OPTIONS] --auto <DIR>")]
 pub(crate) struct MountArgs {
-    /// A folder, `mem:`, or a snapshot's KEY.NAME@URL
+    /// A folder, `mem:`, nfs://HOST/path, plugin:/path/lib.so, or a snapshot's KEY.NAME@URL
     #[arg(required_unless_present = "auto", conflicts_with = "auto")]
     source: Option<PathBuf>,
 
@@ -110,11 +109,9 @@ impl MountArgs {
         Ok(lists)
     }
 
-    /// Every source but a folder has a colon or an `@` before any slash.
     fn source(&self) -> Result<PathBuf, Failure> {
         let source = self.source.clone().unwrap_or_else(|| "auto:".into());
-        let first = source.as_os_str().as_bytes().iter().find(|byte| b"/:@".contains(byte));
-        if matches!(first, Some(b':' | b'@')) {
+        if !crate::plan::is_folder(&source) {
             return Ok(source);
         }
         (source.metadata().and_then(|_| path::absolute(&source)))

@@ -11,7 +11,7 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use drivers::{Host, HostSettings};
-use exports::{Authorities, Export, Options, Severity, Source, spelling};
+use exports::{Authorities, Export, Options, Severity, Source, real_so_far, spelling};
 use fuse::{Mountable, Views};
 use locks::Arbiter;
 use rules::Unmapped;
@@ -21,6 +21,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 pub(crate) use self::args::MountArgs;
+use crate::audits::Audits;
 use crate::failure::{Context, Failure};
 use crate::output::Output;
 use crate::serve::resources;
@@ -57,7 +58,7 @@ pub(crate) fn mount(args: &MountArgs, settings: &Settings, output: Output) -> Re
     keep_in_reach(&options.source, &host, &dir, &state)?;
 
     let arbiter = Arbiter::with_room_for(host.lockable_files());
-    let fs = stack(&host, &arbiter, &loaded.exports, (&dir, options), settings)?;
+    let (fs, audits) = stack(&host, &arbiter, &loaded.exports, (&dir, options), settings)?;
     let mountable = Mountable::new(fs, arbiter, fuse_settings(args, options, descriptors))
         .context(format_args!("cannot read {}", options.source))?;
 
@@ -70,7 +71,13 @@ pub(crate) fn mount(args: &MountArgs, settings: &Settings, output: Output) -> Re
     let mounted = Mounted { source: options.source.to_string(), dir: spelling(&dir).to_string() };
     let announced = if args.detach { helper::detach(&state) } else { output.report(&mounted) };
     if announced.is_ok() {
-        signals.forever().find(|signal| *signal != SIGXFSZ);
+        for signal in &mut signals {
+            match signal {
+                SIGHUP if options.audit.is_some() => drop(audits.reopen()),
+                SIGXFSZ => {}
+                _ => break,
+            }
+        }
     }
     let stopped = mount.stop().context(format_args!("cannot end the mount on {dir:?}"));
     host.finish();
@@ -102,7 +109,7 @@ fn keep_in_reach(source: &Source, host: &Host, dir: &Path, state: &Path) -> Resu
         Source::Local(path) if path.starts_with(dir) => {
             host.anchor(path).context(format_args!("cannot open {path:?}"))
         }
-        _ if source.reading().is_some() && exports::real_so_far(state).starts_with(dir) => {
+        _ if source.reading().is_some() && real_so_far(state).starts_with(dir) => {
             refuse(format!("the mount would cover the state folder {state:?}"))
         }
         _ => Ok(()),
@@ -115,14 +122,18 @@ fn stack(
     exports: &[Export],
     (dir, options): (&Path, &Options),
     settings: &Settings,
-) -> Result<Arc<dyn vfs::Fs>, Failure> {
+) -> Result<(Arc<dyn vfs::Fs>, Audits), Failure> {
+    if let Some(file) = options.audit.as_ref().filter(|it| real_so_far(it).starts_with(dir)) {
+        return Err(Failure::Usage(format!("the mount would cover the audit log {file:?}")));
+    }
     let directory = users::directory(settings, exports)?;
     let authorities = Authorities { directory, grants: Arc::new(|_, _, _| false) };
     let mut volumes = Volumes::new(Arc::clone(host));
     volumes.snapshots.open_now(&options.source, settings)?;
     volumes.open(exports, settings)?;
     let mut stacks = Stacks::new(volumes, Arc::clone(arbiter), authorities);
-    Ok(Arc::new(stacks.stack(dir, options, &options.flavours[0])))
+    stacks.audits.open(exports, host)?;
+    Ok((stacks.whole(dir, options, &options.flavours[0]), stacks.audits))
 }
 
 fn fuse_settings(args: &MountArgs, options: &Options, descriptors: usize) -> fuse::Settings {

@@ -5,12 +5,13 @@ use exports::{Entry, Export, Source};
 use sys::credentials::{Server, server};
 
 use crate::failure::Failure;
+use crate::plan::acts_for_all;
 
 /// A server that cannot change its ids would write everyone's files as its own.
 pub(super) fn check_identities(exports: &[Export]) -> Result<(), Failure> {
-    let &Server { uid, gid, can_switch, .. } = server();
+    let &Server { uid, gid, .. } = server();
     refuse_first(exports, |entry| {
-        if can_switch || !matches!(entry.options.source, Source::Local(_)) {
+        if !acts_for_all(&entry.options) || !matches!(entry.options.source, Source::Local(_)) {
             return None;
         }
         let writable = entry.options.all_flavours().filter(|flavour| !flavour.read_only);
@@ -18,7 +19,7 @@ pub(super) fn check_identities(exports: &[Export]) -> Result<(), Failure> {
         Some(format!(
             "this entry lets user {other} write, but the server runs as user {uid} and cannot act \
              as another\n = help: make it `ro`, or write `all_squash,anonuid={uid},anongid={gid}`, \
-             or run the server as root"
+             or add `owners=xattr`, or run the server as root"
         ))
     })
 }

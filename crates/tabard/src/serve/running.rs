@@ -7,6 +7,7 @@ use std::time::Instant;
 use drivers::{Host, HostSettings};
 use exports::{Diagnostic, Live, Loaded, Severity, spelling};
 use locks::Arbiter;
+use plugin_host::Controlled;
 use rpc::portmap::{self, Announcement};
 use rpc::{Dispatcher, Gss, udp};
 
@@ -22,6 +23,7 @@ use crate::settings::Settings;
 use crate::stacks::{self, Stacks};
 use crate::state::State;
 use crate::status::{ExportStatus, MountStatus, Status};
+use crate::upstreams::Upstreams;
 use crate::volumes::Volumes;
 use crate::{grant, tls, users};
 
@@ -68,8 +70,10 @@ impl Running {
         let directory = users::directory(settings, &loaded.exports)?;
         let authorities = stacks::authorities(Arc::clone(&directory), Arc::clone(&grants));
         let mut volumes = Volumes::new(Arc::clone(&host));
+        volumes.upstreams = Upstreams::for_serving(&state, settings);
         volumes.open(&loaded.exports, settings)?;
         let mut stacks = Stacks::new(volumes, Arc::clone(&arbiter), authorities);
+        stacks.audits.open(&loaded.exports, &host)?;
         stacks.rates = settings.rates();
         let exports = Arc::new(Live::new(stacks.table(loaded.exports.clone(), &state.handle_key)));
         let programs = Programs::new(&exports, &arbiter, &gss, &state, settings)?;
@@ -124,10 +128,13 @@ impl Running {
     }
 
     pub(super) fn reload(&mut self) -> Reply {
+        // Logs are rotated whatever has become of the exports.
+        let of_audits = self.stacks.audits.reopen();
         let loaded = self.plan.load().and_then(|loaded| {
             fitness::check_identities(&loaded.exports)?;
             fitness::check_sources(&loaded.exports, &self.host)?;
             self.stacks.volumes.open(&loaded.exports, &self.settings)?;
+            self.stacks.audits.open(&loaded.exports, &self.host)?;
             self.settings.tls.check_exports(&loaded.exports)?;
             self.settings.reread()?;
             let directory = users::directory(&self.settings, &loaded.exports)?;
@@ -141,7 +148,7 @@ impl Running {
             Ok((of_kerberos, directory, smb, loaded)) => {
                 self.exports.current().directory().replace_with(&directory);
                 let mut warnings = log_warnings(&loaded);
-                warnings.extend(of_kerberos);
+                warnings.extend(of_kerberos.into_iter().chain(of_audits));
                 self.stacks.rates = self.settings.rates();
                 self.exports.replace(self.stacks.table(loaded.exports, &self.state.handle_key));
                 self.stacks.volumes.snapshots.follow();
@@ -154,11 +161,16 @@ impl Running {
             }
             Err(failure) => {
                 self.stacks.volumes.keep_only(self.exports.current().exports());
+                self.stacks.audits.keep_only(self.exports.current().exports());
                 let reply = Reply::NotReloaded { mistakes: failure.to_string() };
                 tracing::error!("{reply}");
                 reply
             }
         }
+    }
+
+    pub(super) fn plugins_of(&self, export: &str) -> Result<Vec<Arc<dyn Controlled>>, String> {
+        crate::plugins::of_export(&self.stacks.volumes, self.exports.current().exports(), export)
     }
 
     pub(super) fn status(&self) -> Status {
