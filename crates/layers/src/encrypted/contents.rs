@@ -9,7 +9,7 @@ use vfs::{
 use super::blocks::{Blocks, length};
 use super::editor::Editor;
 use super::folder::Folder;
-use super::layout::{BLOCK, MAX_SIZE, ZEROS, shown_delta, start_of, stored_node};
+use super::layout::{BLOCK, MAX_SIZE, ZEROS, plain_size, shown_delta, start_of, stored_node};
 use super::shared::{Hold, holding};
 
 /// What one call copies, which it holds in memory.
@@ -113,7 +113,8 @@ impl Folder {
     /// A block opens only in its own place, so the storage cannot do the copying.
     pub(super) fn copy(&self, cx: &Cx, from: Spot, to: Spot, len: u64) -> Result<Written> {
         self.read(cx, from, 0, &mut Vec::new())?;
-        let len = copy_len(from, from.file.attrs.size, to, len)?;
+        let size = plain_size(self.fs.resolve(cx, &from.file.id)?.attrs.size);
+        let len = copy_len(from, size, to, len)?;
         let mut data = Vec::new();
         self.read(cx, from, length(0, len.min(MAX_COPY)), &mut data)?;
         self.write(cx, to, &data, Stability::Unstable)

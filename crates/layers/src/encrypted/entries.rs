@@ -4,7 +4,9 @@
 //! without a file, or an empty directory without an IV. Neither shows, and neither is in the way.
 
 use data_encoding::BASE64URL_NOPAD;
-use vfs::{At, Attrs, Cx, Delta, Error, FileKey, New, Node, Result, SetAttrs, SetTime, mode};
+use vfs::{
+    At, Attrs, Cx, Delta, Error, FileKey, New, Node, Result, Rights, SetAttrs, SetTime, mode,
+};
 
 use super::folder::Folder;
 use super::keys::{Nonce, random};
@@ -145,11 +147,9 @@ impl Folder {
         add: impl FnOnce(&Slot, &mut Steps) -> Result<T>,
     ) -> Result<(T, Steps)> {
         if self.iv(cx, at.dir)?.is_none() {
-            self.fs
-                .access(cx, at.dir)?
-                .contains(vfs::Rights::WRITE)
-                .then_some(())
-                .ok_or(Error::Denied)?;
+            if !self.fs.access(cx, at.dir)?.contains(Rights::WRITE) {
+                return Err(Error::Denied);
+            }
             self.give_iv(cx, at.dir)?;
         }
         holding(cx, holds, || {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use vfs::{Caller, Cookie, Cx, Detail, Error, Fs, Node, Result};
+use vfs::{Caller, Cookie, Cx, Detail, Error, Fs, Result};
 
 use super::config::{self, Config, SetupError};
 use super::folder::Folder;
@@ -16,7 +16,7 @@ use super::side_files::{self, SideFiles};
 /// Each try costs a run of scrypt.
 const BETWEEN_TRIES: Duration = Duration::from_secs(10);
 
-/// Writes a new key into the empty root of `fs`, as that directory's owner if `caller` may not.
+/// Writes a new key into the empty root of `fs`.
 pub fn prepare(
     fs: &dyn Fs,
     caller: Caller,
@@ -25,6 +25,8 @@ pub fn prepare(
 ) -> Result<(), SetupError> {
     let cx = &Cx { durable: true, ..Cx::new(caller) };
     let root = fs.root(cx)?;
+    // A server that runs as the folder's owner must be able to read the key.
+    let cx = &if caller.is_root() { side_files::as_owner(cx, &root) } else { *cx };
     let files = SideFiles { fs, cx, dir: &root };
     let is_empty = files.insisting(|cx| {
         fs.list(cx, &root, Cookie::START, Detail::Names, &mut |entry| match entry.name.as_bytes() {
@@ -95,7 +97,7 @@ fn is_passing(error: &SetupError) -> bool {
 }
 
 fn unlock(fs: &Arc<dyn Fs>, cx: &Cx, passphrase: &Passphrase) -> Result<Folder, SetupError> {
-    let root: Node = fs.root(cx)?;
+    let root = fs.root(cx)?;
     let files = SideFiles { fs: &**fs, cx, dir: &root };
     let config = match files.read(config::NAME, config::MAX_LEN) {
         Ok(text) => Config::parse(&text)?,
