@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Context, Failure};
+use crate::plugins::Answered;
 use crate::status::Status;
 
 pub(crate) const SOCKET: &str = "control";
@@ -25,11 +26,12 @@ const COMMAND_PATIENCE: Duration = Duration::from_secs(300);
 /// Keeps a lasting fault of the socket from becoming a busy loop.
 const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Order {
     Status,
     Reload,
+    Control { export: String, request: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,6 +40,7 @@ pub(crate) enum Reply {
     Status(Status),
     Reloaded { exports: usize, warnings: Vec<String> },
     NotReloaded { mistakes: String },
+    Answered(Answered),
 }
 
 impl Reply {
@@ -53,6 +56,7 @@ impl fmt::Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Status(status) => status.fmt(f),
+            Self::Answered(answered) => answered.fmt(f),
             Self::Reloaded { exports: 1, .. } => write!(f, "reloaded 1 export"),
             Self::Reloaded { exports, .. } => write!(f, "reloaded {exports} exports"),
             Self::NotReloaded { mistakes } => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tenants::sandbox::{RESOLVER, printable};
+use tenants::sandbox::{CODE_SUFFIX, RESOLVER, printable};
 use tenants::{Contact, FileName, Program, Terms};
 
 use crate::confined::SETTINGS;
@@ -36,14 +36,14 @@ impl Program for Server {
     }
 
     fn rereads(&self, file: &FileName) -> bool {
-        ![SETTINGS, RESOLVER].contains(&file.as_str())
+        ![SETTINGS, RESOLVER].contains(&file.as_str()) && !file.as_str().ends_with(CODE_SUFFIX)
     }
 
     fn reload(&self, contact: &Contact) -> io::Result<Option<String>> {
         match control(contact, Order::Reload, RELOAD_PATIENCE)? {
             Reply::Reloaded { .. } => Ok(None),
             Reply::NotReloaded { mistakes } => Ok(Some(mistakes)),
-            Reply::Status(_) => Err(senseless()),
+            Reply::Status(_) | Reply::Answered(_) => Err(senseless()),
         }
     }
 }
@@ -51,10 +51,11 @@ impl Program for Server {
 /// The reply's text is safe to print.
 pub(crate) fn control(contact: &Contact, order: Order, patience: Duration) -> io::Result<Reply> {
     let reply = exchange(contact, SOCKET, &order, patience)?;
-    let reply = escape(&reply, matches!(order, Order::Reload)).ok_or_else(senseless)?;
+    let reply = escape(&reply, !matches!(order, Order::Status)).ok_or_else(senseless)?;
     // To tell which kind of `Reply` it is, serde too would build a tree.
     match order {
         Order::Status => parse(&reply).map(Reply::Status),
+        Order::Control { .. } => parse(&reply).map(Reply::Answered),
         Order::Reload => match parse(&reply)? {
             AfterReload { mistakes: Some(mistakes), .. } => Ok(Reply::NotReloaded { mistakes }),
             AfterReload { exports: Some(exports), warnings: Some(warnings), .. } => {

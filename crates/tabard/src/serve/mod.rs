@@ -59,8 +59,12 @@ pub(crate) fn serve(
 
 /// `None` once the server is stopping.
 fn obey(running: &Mutex<Option<Running>>, order: Order) -> Option<Reply> {
-    running.lock().as_mut().map(|running| match order {
-        Order::Status => Reply::Status(running.status()),
-        Order::Reload => running.reload(),
+    Some(match order {
+        Order::Status => Reply::Status(running.lock().as_ref()?.status()),
+        Order::Reload => running.lock().as_mut()?.reload(),
+        Order::Control { export, request } => {
+            let plugins = running.lock().as_ref()?.plugins_of(&export);
+            Reply::Answered(crate::plugins::answer(plugins, request))
+        }
     })
 }

@@ -103,6 +103,11 @@ pub(super) const BY_ARGUMENT: &[(c_long, &[Arg])] = &[
     (SYS_getsockopt, &[OneOf(1, &[SOL_SOCKET]), OneOf(2, &[SO_ERROR])]),
 ];
 
+/// For a tenant that has been given a plug-in: code from a file, not writable. Only its read-only
+/// folder of given files is mounted so as to allow that.
+pub(super) const TO_LOAD_CODE: (c_long, &[Arg]) =
+    (SYS_mmap, &[Masked(2, PROT_WRITE, &[0]), Masked(3, MAP_ANONYMOUS, &[0])]);
+
 const INTERNET: Arg = OneOf(0, &[AF_INET, AF_INET6]);
 const SOCKET_KIND: c_int = !(SOCK_CLOEXEC | SOCK_NONBLOCK);
 const NAMESPACES: c_int = CLONE_NEWNS

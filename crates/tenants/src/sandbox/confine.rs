@@ -16,7 +16,7 @@ const FIRST_OPEN_PORT: &str = "/proc/sys/net/ipv4/ip_unprivileged_port_start";
 /// What a program takes with it.
 #[derive(Default)]
 pub struct Needs<'a> {
-    /// By their sonames. No code can be loaded later. One that is not installed is left out.
+    /// By their sonames. No other of the system's can be loaded later. One that is not installed is left out.
     pub libraries: &'a [&'a str],
     /// Files for `/etc`, as names and contents.
     pub etc: &'a [(&'a str, &'a str)],
@@ -44,6 +44,7 @@ pub fn confine(needs: &Needs) -> io::Result<Confined> {
     // At its first use rustix reads the auxiliary vector, in ways that are about to be shut.
     rustix::param::page_size();
 
+    let loads_code = orders.bring_code();
     if orders.has(Layer::NetworkNamespace) {
         // The tenant will have no capability over its network, not even to bind port 111.
         std::fs::write(FIRST_OPEN_PORT, "0").step("open the low ports")?;
@@ -67,7 +68,7 @@ pub fn confine(needs: &Needs) -> io::Result<Confined> {
         file_rules::enforce(&orders).step("apply Landlock")?;
     }
     if orders.has(Layer::Seccomp) {
-        seccomp::enforce().step("apply the seccomp filter")?;
+        seccomp::enforce(loads_code).step("apply the seccomp filter")?;
     }
     Ok(Confined(channel))
 }

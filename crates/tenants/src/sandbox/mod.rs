@@ -34,6 +34,9 @@ pub const CONFIG: &str = "/config";
 /// In [`CONFIG`]. A program uses DNS only if this is there when it starts.
 pub const RESOLVER: &str = "resolv.conf";
 
+/// A program can load code only if a file in [`CONFIG`] has a name that ends so when it starts.
+pub const CODE_SUFFIX: &str = ".so";
+
 trait Step<T> {
     /// Puts the step that failed before the cause.
     fn step(self, step: impl Display) -> io::Result<T>;

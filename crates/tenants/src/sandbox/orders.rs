@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Layer;
+use super::{CODE_SUFFIX, Layer};
 
 pub(super) const READY: u8 = 0;
 pub(super) const MAP_MY_IDS: u8 = 1;
@@ -30,6 +30,12 @@ pub(super) struct Orders {
 }
 
 impl Orders {
+    /// Whether the tenant has been given a plug-in. This reads only the names of its files.
+    pub(super) fn bring_code(&self) -> bool {
+        let mut files = std::fs::read_dir(&self.config).into_iter().flatten().flatten();
+        files.any(|file| file.file_name().as_encoded_bytes().ends_with(CODE_SUFFIX.as_bytes()))
+    }
+
     pub(super) fn has(&self, layer: Layer) -> bool {
         !self.without.iter().any(|name| name == layer.name())
     }

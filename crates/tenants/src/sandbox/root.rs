@@ -56,8 +56,9 @@ pub(super) fn change(orders: &Orders, etc: &[(&str, &str)]) -> io::Result<()> {
 
 fn grafts(orders: &Orders) -> io::Result<Vec<Graft>> {
     let of_volume = if orders.state.is_some() { WRITABLE } else { READ_ONLY };
+    let of_config = if orders.bring_code() { READ_ONLY - MountFlags::NOEXEC } else { READ_ONLY };
     let mut wanted =
-        vec![(&*orders.volume, VOLUME, of_volume), (&orders.config, CONFIG, READ_ONLY)];
+        vec![(&*orders.volume, VOLUME, of_volume), (&orders.config, CONFIG, of_config)];
     wanted.extend(orders.state.as_deref().map(|state| (state, STATE, WRITABLE)));
     wanted.extend(OWN_ENTRIES.map(|entry| (Path::new(entry), entry, READ_ONLY)));
     let copy = |(from, to, flags): (&Path, _, _)| {

@@ -9,7 +9,7 @@ use seccompiler::{
     SeccompFilter, SeccompRule, TargetArch,
 };
 
-use super::allowed_calls::{BY_ARGUMENT, FREELY};
+use super::allowed_calls::{BY_ARGUMENT, FREELY, TO_LOAD_CODE};
 
 /// A test of one argument, which is named by its place, from 0. Only its low 32 bits are tested, so
 /// it must be one of which the kernel reads no more.
@@ -29,10 +29,10 @@ pub(super) fn check_kernel() -> Result<(), String> {
 /// Any other call fails as if the kernel lacked it, so that a newer C library falls back on an older
 /// call, where ending the process would take a tenant down at an upgrade. A call of another
 /// architecture does end it.
-pub(super) fn enforce() -> Result<(), Box<dyn Error>> {
+pub(super) fn enforce(loads_code: bool) -> Result<(), Box<dyn Error>> {
     let free = FREELY.iter().copied().flatten().map(|call| (*call, Vec::new()));
     let mut rules: BTreeMap<c_long, Vec<SeccompRule>> = free.collect();
-    for (call, tests) in BY_ARGUMENT {
+    for (call, tests) in BY_ARGUMENT.iter().chain(loads_code.then_some(&TO_LOAD_CODE)) {
         rules.entry(*call).or_default().extend(ways_to_pass(tests)?);
     }
     let refuse = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
