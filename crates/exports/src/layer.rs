@@ -10,7 +10,7 @@ use crate::{Plugin, spelling};
 pub enum Layer {
     OwnersInXattr,
     Plugin(Plugin),
-    /// With the absolute path of the file that holds the passphrase.
+    /// With the path of the file that holds the passphrase.
     Encrypt(PathBuf),
 }
 

@@ -71,7 +71,7 @@ impl Driver {
     }
 
     fn has(&self, flag: u32) -> bool {
-        self.plugin.instance.table().flags & flag != 0
+        self.plugin.has(flag)
     }
 
     fn require_writable(&self) -> Result<()> {

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use plugin::Call;
 use plugin::abi::Ops;
+use plugin::flags::{KEEPS_DATA, KEEPS_NAMES};
 use vfs::{Attrs, Caller, Cx, Delta, Fs, Node, NodeId, Result};
 
 use self::below::{Below, Given};
@@ -39,7 +40,7 @@ impl Layer {
         if plugin.instance.table().role != plugin::abi::LAYER {
             return Err(LoadError::Role("layer"));
         }
-        if plugin.instance.table().flags != 0 {
+        if plugin.instance.table().flags & !(KEEPS_DATA | KEEPS_NAMES) != 0 {
             return Err(LoadError::Flags);
         }
         Ok(Self { plugin, inner, serial: LAYERS.fetch_add(1, Relaxed) })
@@ -51,7 +52,12 @@ impl Layer {
 
     /// Whether the bytes above may differ from those below.
     fn may_change_data(&self) -> bool {
-        self.ops().read.is_some() || self.ops().write.is_some()
+        (self.ops().read.is_some() || self.ops().write.is_some()) && !self.plugin.has(KEEPS_DATA)
+    }
+
+    /// Whether the names above may differ from those below.
+    fn may_change_names(&self) -> bool {
+        (self.ops().lookup.is_some() || self.ops().list.is_some()) && !self.plugin.has(KEEPS_NAMES)
     }
 
     fn original<'a>(&self, node: &'a Node) -> &'a Node {

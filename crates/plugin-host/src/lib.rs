@@ -9,6 +9,8 @@ mod held;
 mod layer;
 mod library;
 mod stand_ins;
+#[cfg(test)]
+mod tests;
 
 pub use driver::Driver;
 pub use layer::Layer;

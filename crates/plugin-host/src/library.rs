@@ -55,7 +55,7 @@ impl Library {
         let unloadable = |cause: &dyn ToString| LoadError::Unloadable(printable(cause.to_string()));
         sys::credentials::act_as_server().map_err(|cause| unloadable(&cause))?;
         // With a bare name, the loader would search the system's folders.
-        let path = std::path::absolute(path).map_err(|cause| unloadable(&cause))?;
+        let path = Path::new(".").join(path);
         let found = fs::metadata(&path).map_err(|cause| unloadable(&cause))?;
         if !found.is_file() {
             return Err(unloadable(&"the library is not a regular file"));
@@ -74,8 +74,8 @@ impl Library {
         Ok(Self { name: format!("{path:?}"), entry: *entry.map_err(|_| LoadError::NoEntry)? })
     }
 
-    /// A plug-in that is part of this program.
-    pub fn built_in(
+    #[cfg(test)]
+    pub(crate) fn built_in(
         name: &str,
         entry: extern "C" fn(plugin::Bytes, u32, &'static plugin::Host) -> *const abi::Table,
     ) -> Self {
@@ -132,7 +132,18 @@ pub(crate) struct Open {
     faults: AtomicU32,
 }
 
+impl Drop for Open {
+    /// For the plug-in's `destroy`, which comes next.
+    fn drop(&mut self) {
+        sys::credentials::act_as_server().ok();
+    }
+}
+
 impl Open {
+    pub(crate) fn has(&self, flag: u32) -> bool {
+        self.instance.table().flags & flag != 0
+    }
+
     /// For an answer that breaks the interface's rules. Ever fewer of them are logged.
     pub(crate) fn fault(&self, what: &str) -> Error {
         let count = self.faults.fetch_add(1, Relaxed).wrapping_add(1);

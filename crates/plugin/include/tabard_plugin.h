@@ -175,8 +175,8 @@ typedef struct tabard_call {
 /* A layer passes a request on with TABARD_DOWN(call, lookup, dir, name, found). */
 #define TABARD_DOWN(call, op, ...) ((call)->below->ops->op((call)->below, __VA_ARGS__))
 
-/* Any may be NULL. A layer then passes the call on. A driver must have root, resolve, lookup,
- * parent, list and read.
+/* Any may be NULL. A layer then passes the call on, but see its flags. A driver must have root,
+ * resolve, lookup, parent, list and read.
  *
  * A driver checks nothing: the server has made sure of permissions, of kinds, that a new name is
  * free and that a directory to be removed is empty. It makes one change to a node at a time. The
@@ -252,6 +252,12 @@ enum {
     TABARD_WRITABLE = 1,
     TABARD_XATTRS = 2,    /* it stores extended attributes, and so gets ACLs too */
     TABARD_TELLS_ALL = 4, /* it reports every change that it was not asked to make */
+};
+
+/* A layer's flags. They matter only if it has the first calls named, and lacks the others. */
+enum {
+    TABARD_KEEPS_DATA = 8,   /* despite read or write, seek, allocate and copy may pass it by */
+    TABARD_KEEPS_NAMES = 16, /* despite lookup or list, watch may pass it by */
 };
 
 typedef struct {

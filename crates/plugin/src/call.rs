@@ -89,8 +89,8 @@ macro_rules! calls {
         /// A driver, which keeps files, or a layer, which stands in front of one. Any thread may
         /// call any method, and many do at once.
         ///
-        /// Every method has a default. A layer's passes the call on. A driver must have `root`,
-        /// `resolve`, `lookup`, `parent`, `list` and `read`.
+        /// Every method has a default. A layer's passes the call on, as far as its [`crate::flags`]
+        /// allow. A driver must have `root`, `resolve`, `lookup`, `parent`, `list` and `read`.
         ///
         /// A driver checks nothing: the server has made sure of permissions, of kinds, that a new
         /// name is free and that a directory to be removed is empty. It makes one change to a node

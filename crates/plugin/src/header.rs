@@ -60,6 +60,8 @@ fn constants() -> Vec<String> {
         ("WRITABLE", flags::WRITABLE),
         ("XATTRS", flags::XATTRS),
         ("TELLS_ALL", flags::TELLS_ALL),
+        ("KEEPS_DATA", flags::KEEPS_DATA),
+        ("KEEPS_NAMES", flags::KEEPS_NAMES),
         ("READ", rights::READ),
         ("WRITE", rights::WRITE),
         ("EXECUTE", rights::EXECUTE),

@@ -42,7 +42,7 @@ pub use types::{
 /// The version of the interface. It changes only if plug-ins must be rebuilt.
 pub const VERSION: u32 = 1;
 
-/// For a driver's [`Plugin::FLAGS`].
+/// For [`Plugin::FLAGS`]. The first three are a driver's, and the others a layer's.
 pub mod flags {
     /// Without it, every change is refused as on a read-only file system.
     pub const WRITABLE: u32 = 1;
@@ -51,6 +51,10 @@ pub mod flags {
     /// It tells [`crate::Host::changed`] of every change that it was not asked to make, or there
     /// are none. Clients may then be given delegations and leases.
     pub const TELLS_ALL: u32 = 4;
+    /// It leaves files' contents as they are, so `seek`, `allocate` and `copy` may pass it by.
+    pub const KEEPS_DATA: u32 = 8;
+    /// It hides and changes no name, so `watch` may pass it by.
+    pub const KEEPS_NAMES: u32 = 16;
 }
 
 /// For [`Plugin::access`] and [`Plugin::open`]: the bits of one digit of a mode.

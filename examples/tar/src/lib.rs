@@ -18,8 +18,11 @@ use tar::EntryType;
 
 plugin::driver!(Tar::open);
 
-/// With the 4,095 bytes of a path, these bound the memory that an archive can take.
-const MAX_NAMES: usize = 2_000_000;
+/// A name takes some 600 bytes of memory, and one deep path can imply thousands. So an archive may
+/// have this many, and a further one for every so many of its bytes.
+const FREE_NAMES: u64 = 10_000;
+const BYTES_PER_NAME: u64 = 256;
+const MAX_NAMES: u64 = 2_000_000;
 const MAX_HEADER_BYTES: usize = 1 << 20;
 
 struct Tar {
@@ -28,7 +31,7 @@ struct Tar {
     stamp: u64,
     /// A node's number is its place here. The root is first.
     members: Vec<Member>,
-    name_count: usize,
+    name_count: u64,
 }
 
 #[derive(Default)]
@@ -51,6 +54,7 @@ impl Tar {
         let changed = (of_file.mtime() << 30 | of_file.mtime_nsec()).cast_unsigned();
         let stamp = changed ^ of_file.len().reverse_bits();
         let mut tar = Self { file, stamp, members: vec![directory(0)], name_count: 0 };
+        let most = MAX_NAMES.min(FREE_NAMES + of_file.len() / BYTES_PER_NAME);
         let mut skipped = 0;
         for entry in archive.entries_with_seek()? {
             let mut entry = entry.map_err(|cause| format!("not a whole tar archive: {cause}"))?;
@@ -59,8 +63,8 @@ impl Tar {
                 return Err("the archive is cut short".into());
             }
             skipped += usize::from(tar.add(&mut entry).is_none());
-            if tar.name_count > MAX_NAMES {
-                return Err(format!("the archive has more than {MAX_NAMES} names").into());
+            if tar.name_count > most {
+                return Err(format!("the archive has more than {most} names").into());
             }
             budget.set(MAX_HEADER_BYTES);
         }

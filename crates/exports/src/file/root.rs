@@ -102,7 +102,7 @@ impl Root {
         Ok(Plugin { library: self.given_file(word, values::as_path(library), folder)?, config })
     }
 
-    /// The absolute path of a file that `word` names. A tenant's cannot be in its volume, where
+    /// Where to open a file that `word` names. A tenant's cannot be in its volume, where
     /// clients might read or change it.
     pub(super) fn given_file(
         &self,
@@ -114,7 +114,12 @@ impl Root {
             let help = "write the bare name of a file that was given to the tenant";
             return Err(word.is_not("a file of the tenant's", help));
         }
-        (path.file_name().and_then(|_| path::absolute(folder.join(path)).ok()))
+        // A tenant may not ask for its working folder, and never leaves it.
+        let place = match self {
+            Self::Volume(_) => Some(folder.join(path)),
+            Self::System => path::absolute(folder.join(path)).ok(),
+        };
+        (path.file_name().and(place))
             .ok_or_else(|| word.is_not("a file's path", "name a file"))
     }
 

@@ -207,9 +207,8 @@ impl Layer {
             Some(()) => Ok(if is_lost.get() { Heard::Lost } else { Heard::Events(events) }),
             None => {
                 let heard = self.inner.watch(cx, dir.node, &mut watch.borrow_mut())?;
-                // The names below may be ones that it hides.
-                let may_hide = self.ops().lookup.is_some() || self.ops().list.is_some();
-                Ok(if may_hide && heard != Heard::NOTHING { Heard::Lost } else { heard })
+                let may_tell_too_much = self.may_change_names() && heard != Heard::NOTHING;
+                Ok(if may_tell_too_much { Heard::Lost } else { heard })
             }
         }
     }
