@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use vfs::mode::STICKY;
-use vfs::permission::require_file;
+use vfs::permission::{obeys, require_file};
 use vfs::watch::Change;
 use vfs::{
     Acl, AclKind, At, Attrs, Caller, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Heard,
@@ -216,7 +216,7 @@ impl Fs for Owners {
         let node = real(node)?;
         xattr::check_edit(node.attrs.kind, name, edit)?;
         let is_sticky = node.attrs.is_dir() && node.attrs.mode & STICKY != 0;
-        if is_sticky && !rules::obeys(&node.attrs, &cx.caller) {
+        if is_sticky && !obeys(&node.attrs, &cx.caller) {
             return Err(Error::NotPermitted);
         }
         self.require(cx, node, Rights::WRITE)?;

@@ -104,7 +104,8 @@ fn serving<'a>(file: &Path, exports: &'a [Export], host: &Host) -> Option<&'a Pa
         Source::Local(dir) => Some(dir.as_path()),
         _ => None,
     });
-    let is_in = |dir, place: &PathBuf| place.starts_with(dir) && !host.is_reserved_path(place);
+    let is_in =
+        |dir: &Path, place: &PathBuf| place.starts_with(dir) && !host.is_reserved_path(place);
     dirs.into_iter().find(|dir| places.iter().any(|place| is_in(dir, place)))
 }
 

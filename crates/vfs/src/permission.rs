@@ -1,6 +1,10 @@
 //! POSIX permissions, for drivers that have no kernel to ask.
 
-use crate::{Acl, Attrs, Caller, Error, Kind, Result, SetAttrs};
+use crate::extent::MAX_OFFSET;
+use crate::mode::{self, SET_GID, SET_UID};
+use crate::{Acl, Attrs, Caller, Error, Kind, Result, SetAttrs, SetTime, Time};
+
+const GROUP_EXECUTE: u32 = 0o010;
 
 bitflags::bitflags! {
     /// The values are those of one octal digit of a mode.
@@ -49,6 +53,58 @@ pub fn new_owner(caller: &Caller, asked: &SetAttrs) -> Result<(Option<u32>, Opti
         return Err(Error::NotPermitted);
     }
     Ok((uid, asked.gid.filter(|gid| caller.is_root() || caller.in_group(*gid))))
+}
+
+/// Whether `caller` is the owner or root.
+pub fn obeys(attrs: &Attrs, caller: &Caller) -> bool {
+    caller.is_root() || caller.uid == attrs.uid
+}
+
+/// Only a member of a file's group may make it set-group-id.
+pub fn settable_mode(caller: &Caller, gid: u32, asked: u32) -> u32 {
+    let may_set_gid = caller.is_root() || caller.in_group(gid);
+    asked & if may_set_gid { mode::ALL } else { mode::ALL & !SET_GID }
+}
+
+/// The mode after a change of data or owner. Set-group-id without group execute grants nothing, and
+/// stays if `caller` could set it.
+pub fn without_set_id(attrs: &Attrs, caller: &Caller) -> u32 {
+    let mode = settable_mode(caller, attrs.gid, attrs.mode) & !SET_UID;
+    if mode & GROUP_EXECUTE == 0 { mode } else { mode & !SET_GID }
+}
+
+/// Whether others who may read and write it may link it. As with Linux's `protected_hardlinks`,
+/// nobody may keep alive another's file that carries privilege.
+pub fn is_harmless_to_link(attrs: &Attrs) -> bool {
+    let has = |bits| attrs.mode & bits == bits;
+    attrs.kind == Kind::File && !has(SET_UID) && !has(SET_GID | GROUP_EXECUTE)
+}
+
+/// Refuses what only the owner, or only root, may set. Returns the rights that setting the times
+/// takes besides. The size is for whoever may write.
+pub fn check_setter(attrs: &Attrs, caller: &Caller, set: &SetAttrs) -> Result<Rights> {
+    let (times, is_obeyed) = ([set.atime, set.mtime], obeys(attrs, caller));
+    let for_owner = set.mode.or(set.uid).or(set.gid).is_some()
+        || times.iter().any(|time| matches!(time, Some(SetTime::To(_))));
+    let for_root = set.uid.is_some_and(|uid| uid != attrs.uid)
+        || set.gid.is_some_and(|gid| gid != attrs.gid && !caller.in_group(gid));
+    if for_owner && !is_obeyed || for_root && !caller.is_root() {
+        return Err(Error::NotPermitted);
+    }
+    let takes_writing = times.contains(&Some(SetTime::Now)) && !is_obeyed;
+    Ok(if takes_writing { Rights::WRITE } else { Rights::empty() })
+}
+
+/// Refuses values that no file can have.
+pub fn check_values(set: &SetAttrs) -> Result<()> {
+    let is_bad = |time| matches!(time, Some(SetTime::To(t)) if t.nanos >= Time::NANOS_PER_SEC);
+    if [set.uid, set.gid].contains(&Some(u32::MAX)) || is_bad(set.atime) || is_bad(set.mtime) {
+        Err(Error::Invalid)
+    } else if set.size > Some(MAX_OFFSET) {
+        Err(Error::TooLarge)
+    } else {
+        Ok(())
+    }
 }
 
 /// Only regular files have data.

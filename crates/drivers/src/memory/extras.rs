@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use vfs::mode::STICKY;
+use vfs::permission::settable_mode;
 use vfs::xattr::{check_edit, check_read, is_reserved};
 use vfs::{Acl, AclKind, Caller, Cx, Error, Kind, Result, Rights, Time, XattrEdit};
 
-use super::inode::{Inode, settable_mode};
+use super::inode::Inode;
 use super::tree::Budget;
 
 /// What an extended attribute is charged beyond its name and value.

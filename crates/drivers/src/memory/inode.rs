@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use vfs::extent::MAX_OFFSET;
-use vfs::mode::{self, SET_GID, SET_UID};
-use vfs::permission::{self, require_file};
+use vfs::mode::SET_GID;
+use vfs::permission::{self, require_file, settable_mode};
 use vfs::{
     Attrs, Caller, Content, Device, Error, Kind, New, Result, Rights, SetAttrs, SetTime, Space,
     Time,
@@ -17,8 +17,6 @@ use super::tree::{Budget, Number};
 
 /// What every directory gives as its size.
 const DIRECTORY_SIZE: u64 = 4096;
-
-const GROUP_EXECUTE: u32 = 0o010;
 
 #[derive(Debug)]
 pub(super) struct Inode {
@@ -149,15 +147,11 @@ impl Inode {
 
     /// Whether `caller` is the owner or root.
     pub(super) fn obeys(&self, caller: &Caller) -> bool {
-        caller.is_root() || caller.uid == self.attrs.uid
+        permission::obeys(&self.attrs, caller)
     }
 
-    /// As with Linux's `protected_hardlinks`, nobody may keep alive another's file that they could
-    /// not have rewritten, or that carries privilege.
     pub(super) fn may_be_linked_by(&self, caller: &Caller) -> bool {
-        let has = |bits| self.attrs.mode & bits == bits;
-        let harmless =
-            self.attrs.kind == Kind::File && !has(SET_UID) && !has(SET_GID | GROUP_EXECUTE);
+        let harmless = permission::is_harmless_to_link(&self.attrs);
         !self.attrs.is_dir()
             && (self.obeys(caller) || harmless && self.allows(caller, Rights::READ | Rights::WRITE))
     }
@@ -278,18 +272,7 @@ impl Inode {
             self.require_writable_file(caller)?;
             checked_size(size)?;
         }
-        let times = [set.atime, set.mtime];
-        let for_owner = set.mode.or(set.uid).or(set.gid).is_some()
-            || times.iter().any(|time| matches!(time, Some(SetTime::To(_))));
-        let for_root = set.uid.is_some_and(|uid| uid != self.attrs.uid)
-            || set.gid.is_some_and(|gid| gid != self.attrs.gid && !caller.in_group(gid));
-        if for_owner && !self.obeys(caller) || for_root && !caller.is_root() {
-            return Err(Error::NotPermitted);
-        }
-        if times.contains(&Some(SetTime::Now)) && !self.obeys(caller) {
-            self.require(caller, Rights::WRITE)?;
-        }
-        Ok(())
+        self.require(caller, permission::check_setter(&self.attrs, caller, set)?)
     }
 
     pub(super) fn require_readable_file(&self, caller: &Caller) -> Result<()> {
@@ -310,17 +293,9 @@ impl Inode {
         }
     }
 
-    /// Set-group-id without group execute grants nothing, and stays if `caller` could set it.
     fn drop_set_id(&mut self, caller: &Caller) {
-        let mode = settable_mode(caller, self.attrs.gid, self.attrs.mode) & !SET_UID;
-        self.attrs.mode = if mode & GROUP_EXECUTE == 0 { mode } else { mode & !SET_GID };
+        self.attrs.mode = permission::without_set_id(&self.attrs, caller);
     }
-}
-
-/// Only a member of a file's group may make it set-group-id.
-pub(super) fn settable_mode(caller: &Caller, gid: u32, asked: u32) -> u32 {
-    let may_set_gid = caller.is_root() || caller.in_group(gid);
-    asked & if may_set_gid { mode::ALL } else { mode::ALL & !SET_GID }
 }
 
 fn time_to_set(asked: Option<SetTime>, now: Time) -> Result<Option<Time>> {

@@ -1,10 +1,10 @@
 //! Changing owners, modes and ACLs.
 
 use vfs::mode::{SET_GID, SET_UID};
+use vfs::permission::{obeys, settable_mode, without_set_id};
 use vfs::{Acl, AclKind, Attrs, Cx, Delta, Error, Kind, Node, Result, SetAttrs, Time};
 
 use super::Owners;
-use super::rules::{obeys, settable_mode, without_set_id};
 use super::store::{Real, joined, lock, real};
 
 impl Owners {

@@ -7,15 +7,14 @@
 use std::ops::ControlFlow;
 
 use vfs::mode::SET_GID;
-use vfs::permission::new_owner;
+use vfs::permission::{check_values, new_owner, settable_mode};
 use vfs::{
     Acl, AclKind, At, Cookie, Cx, Delta, Detail, Device, Error, Kind, ListSink, Listed, Name, New,
-    Node, Ownership, Result, Rights, SetAttrs, Stability,
+    Node, Ownership, Position, Result, Rights, SetAttrs, Stability,
 };
 
 use super::Owners;
 use super::record::Record;
-use super::rules::{settable_mode, validate};
 use super::store::{Real, lock, private_mode, real};
 
 /// Added to the private mode: sticky, and executable by others alone.
@@ -52,7 +51,7 @@ impl Owners {
         asked: &SetAttrs,
     ) -> Result<(Node, Delta)> {
         let (dir, at) = (real(at.dir)?, self.claim(cx, at)?);
-        validate(asked)?;
+        check_values(asked)?;
         let birthright = self.birthright(cx, dir, new, asked)?;
         let below = &Cx { durable: false, ..self.below(cx) };
         let carrier = if new == New::Directory { new } else { New::File };
@@ -202,5 +201,5 @@ impl Owners {
 }
 
 fn is_mount_point(node: &Node) -> bool {
-    matches!(node.position, vfs::Position::MountPoint(_))
+    matches!(node.position, Position::MountPoint(_))
 }

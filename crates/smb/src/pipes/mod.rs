@@ -188,8 +188,7 @@ impl View for Request<'_> {
 
     /// Those that admit the user, and whose root it may read or search.
     fn share_names(&self) -> Vec<String> {
-        let login = &self.session.login;
-        let cx = Cx { will_block: self.will_block, ..Cx::new(login.caller()) };
+        let cx = Cx { will_block: self.will_block, ..self.session.cx() };
         let is_reachable = |share: &Shared| {
             let rights = share.fs().root(&cx).and_then(|root| share.fs().access(&cx, &root));
             rights.is_ok_and(|rights| rights.intersects(Rights::READ | Rights::EXECUTE))
