@@ -28,6 +28,7 @@ mod nfs4_state;
 mod nfs_acl;
 mod nlm;
 mod permissions;
+mod plugins;
 mod proxy;
 mod rates;
 mod replies;
