@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use exports::{Export, Flavour, Options, Source};
+use exports::{Export, Flavour, Layer, Options, Source};
 use layers::{Bounds, CaseFolded, FollowSymlinks, Spellings};
 use vfs::Fs;
 
 #[derive(Default)]
 pub(crate) struct Naming {
     spellings: Arc<Spellings>,
+    /// An encrypted folder may also be served as it is stored, with other names for the same files.
+    decrypted_spellings: Arc<Spellings>,
     /// The local directories of all exports.
     served: BTreeSet<PathBuf>,
 }
@@ -29,7 +31,9 @@ impl Naming {
         (path, options, flavour): (&Path, &Options, &Flavour),
     ) -> Arc<dyn Fs> {
         if flavour.casefold {
-            fs = Arc::new(CaseFolded::new(fs, driver, Arc::clone(&self.spellings)));
+            let decrypts = options.layers.iter().any(|layer| matches!(layer, Layer::Encrypt(_)));
+            let spellings = if decrypts { &self.decrypted_spellings } else { &self.spellings };
+            fs = Arc::new(CaseFolded::new(fs, driver, Arc::clone(spellings)));
         }
         if flavour.follow_symlinks {
             fs = Arc::new(FollowSymlinks::new(fs, self.bounds(path, options)));

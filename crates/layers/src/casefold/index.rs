@@ -127,7 +127,7 @@ impl Index {
 
     /// False if the directory must be read.
     fn catch_up(&mut self, driver: &dyn Fs, cx: &Cx, dir: &Node) -> Result<bool> {
-        let (Heard::Events(events), Some(read)) = (self.watch.collect(), &self.read) else {
+        let (Heard::Events(events), Some(read)) = (self.hear(driver, cx, dir), &self.read) else {
             return Ok(false);
         };
         if self.needs_notes() {
@@ -148,6 +148,19 @@ impl Index {
         }
         self.watch.set_capacity(MIN_EVENTS + self.names.len() / 4);
         Ok(true)
+    }
+
+    /// Events that are used must pass the layers, which may store names in another form.
+    fn hear(&mut self, driver: &dyn Fs, cx: &Cx, dir: &Node) -> Heard {
+        if self.needs_notes() {
+            return self.watch.collect();
+        }
+        let as_root = Cx { caller: Caller::ROOT, ..*cx };
+        match driver.watch(cx, dir, &mut self.watch) {
+            Err(Error::Denied) => driver.watch(&as_root, dir, &mut self.watch),
+            heard => heard,
+        }
+        .unwrap_or(Heard::Lost)
     }
 
     /// Past `max_bytes`, it keeps only the spellings of `sought`.
