@@ -10,15 +10,21 @@ use super::blocks::{Blocks, length};
 use super::editor::Editor;
 use super::folder::Folder;
 use super::layout::{BLOCK, MAX_SIZE, ZEROS, plain_size, shown_delta, start_of, stored_node};
-use super::shared::{Hold, holding};
+use super::shared::{self, Hold, holding};
+use super::side_files::as_owner;
 
 /// What one call copies, which it holds in memory.
 const MAX_COPY: u64 = 4 << 20;
 
 impl Folder {
-    fn reading<T>(&self, cx: &Cx, file: &Node, act: impl FnOnce(Blocks) -> T) -> T {
-        let blocks = Blocks { folder: self, file: stored_node(file) };
-        holding(cx, &mut [(file.key, Hold::Shared)], || act(blocks))
+    fn reading<T>(&self, cx: &Cx, file: &Node, act: impl FnOnce(Blocks) -> Result<T>) -> Result<T> {
+        if shared::interrupted(file.key).is_some() {
+            self.editing(&as_owner(cx, file), file, |_| Ok(0))?;
+        }
+        holding(cx, &mut [(file.key, Hold::Shared)], || match shared::interrupted(file.key) {
+            Some(_) => Err(Error::Delay),
+            None => act(Blocks { folder: self, file: stored_node(file) }),
+        })
     }
 
     /// `edit` returns a count.

@@ -17,7 +17,7 @@ use super::layout::{
     self, BLOCK, BLOCK_LEN, HEADER_LEN, SEALED_LEN, ZEROS, block_at, start_of, stored_size,
     within_block,
 };
-use super::shared;
+use super::shared::{self, Interrupted};
 use super::side_files::or_as_owner;
 
 pub(super) struct Editor<'a> {
@@ -38,9 +38,15 @@ impl<'a> Editor<'a> {
         let probe =
             folder.fs.write(&Cx { durable: false, ..*cx }, &file, 0, &[], Stability::Unstable)?;
         file.attrs = probe.delta.after;
-        let (before, verifier) = (file.attrs.before(), probe.verifier);
-        let stability = if cx.durable { Stability::File } else { Stability::Unstable };
-        Ok(Self { cx, blocks: Blocks { folder, file }, before, verifier, stability, id: None })
+        let (before, verifier, stability) = (file.attrs.before(), probe.verifier, Stability::Data);
+        let blocks = Blocks { folder, file };
+        let mut editor = Self { cx, blocks, before, verifier, stability, id: None };
+        if let Some(write) = shared::interrupted(editor.file().key) {
+            shared::set_interrupted(editor.file().key, None);
+            editor.put(write.offset, &write.bytes).1?;
+        }
+        editor.stability = if cx.durable { Stability::File } else { Stability::Unstable };
+        Ok(editor)
     }
 
     pub(super) fn file(&self) -> &Node {
@@ -60,14 +66,14 @@ impl<'a> Editor<'a> {
         Written { count, delta, verifier: self.verifier }
     }
 
-    /// If `change` fails, the file is no longer than it was.
+    /// If `change` fails for good, the file is no longer than it was.
     pub(super) fn or_cut_back<T>(
         &mut self,
         change: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let size = self.size();
-        change(self).inspect_err(|_| {
-            if self.size() > size {
+        change(self).inspect_err(|error| {
+            if self.size() > size && *error != Error::Delay {
                 self.resize(size, &SetAttrs::default()).ok();
             }
         })
@@ -84,7 +90,7 @@ impl<'a> Editor<'a> {
             match self.write_batch(position, batch) {
                 Ok(count) if count == batch.len() => done += count,
                 Ok(count) => return Ok(done + count),
-                Err(_) if done > 0 => break,
+                Err(error) if done > 0 && error != Error::Delay => break,
                 Err(error) => return Err(error),
             }
         }
@@ -117,7 +123,7 @@ impl<'a> Editor<'a> {
         }
         let old_end = self.file().attrs.size;
         let (count, Err(error)) = self.put(from, &stored) else { return Ok(data.len()) };
-        if count == 0 {
+        if count == 0 || error == Error::Delay {
             return Err(error);
         }
         let torn = block_at(from + count as u64);
@@ -205,7 +211,7 @@ impl<'a> Editor<'a> {
         stored.extend(keys.filler(&nonce).take(room).skip(stored.len()));
         match self.put(start_of(number), &stored) {
             // Only a hole needs new room, and it must stay one.
-            (count @ 1.., Err(error)) if ZEROS.starts_with(plain) => {
+            (count @ 1.., Err(error)) if error != Error::Delay && ZEROS.starts_with(plain) => {
                 self.put(start_of(number), &ZEROS[..count]).1.and(Err(error))
             }
             (_, result) => result,
@@ -254,18 +260,18 @@ impl<'a> Editor<'a> {
     }
 
     /// Writes to the storage. Returns how much it took, and why no more.
-    fn put(&mut self, offset: u64, bytes: &[u8]) -> (usize, Result<()>) {
+    fn put(&mut self, start: u64, bytes: &[u8]) -> (usize, Result<()>) {
         let (Blocks { folder, file }, mut done) = (&mut self.blocks, 0);
         while done < bytes.len() {
-            match folder.fs.write(
-                self.cx,
-                file,
-                offset + done as u64,
-                &bytes[done..],
-                self.stability,
-            ) {
+            let (offset, rest) = (start + done as u64, &bytes[done..]);
+            match folder.fs.write(self.cx, file, offset, rest, self.stability) {
                 Ok(Written { count: 0, .. }) => return (done, Err(Error::NoSpace)),
                 Ok(written) => (done, file.attrs) = (done + written.count, written.delta.after),
+                Err(Error::Delay) => {
+                    let write = Interrupted { offset: start, bytes: bytes.to_vec() };
+                    shared::set_interrupted(file.key, Some(write));
+                    return (done, Err(Error::Delay));
+                }
                 Err(error) => return (done, Err(error)),
             }
         }

@@ -1,5 +1,5 @@
 //! What all encrypted volumes of the process share, since two of them may reach the same files:
-//! a lock for each file in use, and the ids of files and directories used lately.
+//! a lock for each file in use, the ids of files and directories used lately, and torn writes.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -17,6 +17,19 @@ static LOCKS: LazyLock<Mutex<HashMap<FileKey, Arc<RwLock<()>>>>> = LazyLock::new
 /// A file's id or a directory's IV, and the change time at which that was so.
 static IDS: LazyLock<Mutex<Recent<FileKey, (Nonce, Time)>>> =
     LazyLock::new(|| Mutex::new(Recent::new(REMEMBERED)));
+
+/// Up to twice as many are kept, at up to 1 MiB each.
+const INTERRUPTED_KEPT: usize = 32;
+
+static INTERRUPTED: LazyLock<Mutex<Recent<FileKey, Arc<Interrupted>>>> =
+    LazyLock::new(|| Mutex::new(Recent::new(INTERRUPTED_KEPT)));
+
+/// A write during which the storage went away. It may have stopped inside a block, which the
+/// client's retry could not mend, so it is repeated before the file is used again.
+pub(super) struct Interrupted {
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Hold {
@@ -77,4 +90,16 @@ pub(super) fn carry_over(key: FileKey, delta: &Delta) {
 
 pub(super) fn forget(key: FileKey) {
     IDS.lock().remove(&key);
+}
+
+pub(super) fn interrupted(key: FileKey) -> Option<Arc<Interrupted>> {
+    INTERRUPTED.lock().peek(&key).cloned()
+}
+
+pub(super) fn set_interrupted(key: FileKey, write: Option<Interrupted>) {
+    let mut all = INTERRUPTED.lock();
+    match write {
+        Some(write) => all.insert(key, Arc::new(write)),
+        None => all.remove(&key),
+    };
 }

@@ -2,6 +2,7 @@
 
 mod crashes;
 mod damage;
+mod interruptions;
 mod setup;
 
 use std::sync::Arc;
