@@ -5,11 +5,11 @@
 build_packages=(ca-certificates gcc libc6-dev)
 guest_packages=(cifs-utils iproute2 keyutils kmod qemu-system-x86 xz-utils zstd)
 test_packages=(
-    acl attr curl e2fsprogs fuse3 git libnfs-utils netbase nfs4-acl-tools nftables openssh-client procps python3
+    acl attr curl e2fsprogs fuse3 git gocryptfs libnfs-utils netbase nfs4-acl-tools nftables openssh-client procps python3
     samba-testsuite smbclient sqlite3 strace xfsprogs
 )
 # The tests run programs from these, in private networks, and want no service.
-daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd winbind)
+daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-ganesha nfs-ganesha-vfs nfs-kernel-server rpcbind slapd winbind)
 
 fail() {
     echo "$0: $*" >&2
