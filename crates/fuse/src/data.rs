@@ -68,8 +68,13 @@ impl Tree {
         };
         self.through(at.handle, |cx, _, file| {
             let spot = Spot { file, offset: at.offset };
-            let found =
-                if at.offset < file.attrs.size { self.fs.seek(cx, spot, content)? } else { None };
+            let size = file.attrs.size;
+            let found = match (at.offset < size).then(|| self.fs.seek(cx, spot, content)) {
+                // Where holes are not known, all is data (lseek(2)).
+                Some(Err(Error::Unsupported)) if content == Content::Data => Some(at.offset),
+                Some(Err(Error::Unsupported)) => Some(size),
+                found => found.transpose()?.flatten(),
+            };
             Ok(found.ok_or(Errno::ENXIO)?)
         })
     }

@@ -2,6 +2,7 @@
 
 pub mod certificates;
 pub mod client;
+mod filer;
 mod guest;
 mod kdc;
 mod mirror;
@@ -15,6 +16,7 @@ mod web;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+pub use filer::Filer;
 pub use guest::{Clock, Guest, Job, prepare_tlshd, with_guest, with_guest_booted};
 pub use kdc::Kdc;
 pub use mirror::{Conduct, MockMirror, Traffic};

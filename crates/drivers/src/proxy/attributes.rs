@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use rpc::xdr::{Decoder, Encoder};
-use vfs::extent::MAX_OFFSET;
 use vfs::permission::{allows, require_file};
 use vfs::watch::Change;
 use vfs::{Cx, Delta, Error, Kind, New, Result, Rights, SetAttrs, Time, Volume};
@@ -29,11 +28,12 @@ impl Remote {
         (asked, effect): (Instant, Effect),
         outcome: Result<Wcc>,
     ) -> Result<Delta> {
+        let last_seen = self.glimpses.last(file.key).unwrap_or(file.attrs);
         self.glimpses.note(file.key, outcome.ok().and_then(|wcc| wcc.after), asked, effect);
         let Wcc { before, after } = outcome?;
         let after = after.map_or_else(|| self.getattr(cx, &file.handle, file.key), Ok)?;
         // Where the upstream does not say, the last look stands in, as in Linux's client.
-        let before = before.unwrap_or(file.attrs.before());
+        let before = before.unwrap_or(last_seen.before());
         Ok(Delta { before, after: self.opens.shown(file.key, after) })
     }
 
@@ -45,10 +45,10 @@ impl Remote {
         if_ctime: Option<Time>,
     ) -> Result<Delta> {
         let set = SetAttrs { mode: set.mode.filter(|_| file.attrs.kind != Kind::Symlink), ..*set };
-        if let Some(size) = set.size {
+        if set.size.is_some() {
             require_file(&file.attrs)?;
-            (size <= MAX_OFFSET).then_some(()).ok_or(Error::TooLarge)?;
         }
+        wire::require_expressible(&set)?;
         if set == SetAttrs::default() {
             let after = self.opens.shown(file.key, self.getattr(cx, &file.handle, file.key)?);
             let is_as_expected = if_ctime.is_none_or(|ctime| ctime == after.ctime);

@@ -10,7 +10,7 @@ use rpc::xdr::{Decoder, Encoder, Garbage};
 use vfs::extent::{MAX_COPY, MAX_OFFSET, copy_len};
 use vfs::permission::require_file;
 use vfs::watch::Change;
-use vfs::{Content, Cx, Delta, Error, Origin, Result, Rights, Spot, Stability, Verifier, Written};
+use vfs::{Cx, Delta, Error, Origin, Result, Rights, Spot, Stability, Verifier, Written};
 
 use super::Remote;
 use super::calls::Request;
@@ -161,14 +161,6 @@ impl Remote {
     fn verifier(&self, cx: &Cx, upstreams: u64) -> Verifier {
         self.last_verifier.store(upstreams, Relaxed);
         Verifier(if keeps_no_copy(cx) { 0 } else { upstreams })
-    }
-
-    /// NFSv3 does not say where the holes are, so all is data.
-    pub(super) fn seek(&self, cx: &Cx, at: Spot, content: Content) -> Result<Option<u64>> {
-        let file = self.file(at.file)?;
-        self.require(cx, file, Rights::READ)?;
-        let size = self.getattr(cx, &file.handle, file.key)?.size;
-        Ok((at.offset < size).then_some(if content == Content::Data { at.offset } else { size }))
     }
 
     pub(super) fn copy(&self, cx: &Cx, from: Spot, to: Spot, len: u64) -> Result<Written> {

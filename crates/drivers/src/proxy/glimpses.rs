@@ -40,6 +40,11 @@ impl Glimpses {
         (is_current || (cx.in_passing && !cx.current && asked.elapsed() < MOMENT)).then_some(attrs)
     }
 
+    /// However old.
+    pub(super) fn last(&self, key: FileKey) -> Option<Attrs> {
+        Some(self.0.lock().peek(&key)?.seen?.0)
+    }
+
     /// Replies overtake each other, and one from before a change must not outlast it.
     pub(super) fn note(&self, key: FileKey, attrs: Option<Attrs>, asked: Instant, effect: Effect) {
         let mut all = self.0.lock();

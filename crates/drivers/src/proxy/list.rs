@@ -121,6 +121,14 @@ impl Remote {
                 dir.mounted.ids.keep(cx, [&file.handle])?;
                 (entry.attrs, entry.handle) = (Some(file.attrs), Some(file.handle));
             }
+            // Layers still need the attributes, to judge the entry by.
+            Err(Error::Denied) => {
+                let found = self.find_as_owner(cx, dir, &entry.name);
+                if matches!(found, Err(Error::Delay)) {
+                    return Err(Error::Delay);
+                }
+                (entry.attrs, entry.handle) = (found.ok().map(|file| file.attrs), None);
+            }
             Err(Error::NotFound) => return Ok(false),
             Err(Error::Delay) => return Err(Error::Delay),
             Err(_) => {}

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use rpc::xdr::{Decoder, Encoder};
-use vfs::extent::MAX_OFFSET;
 use vfs::permission::new_owner;
 use vfs::watch::Change;
 use vfs::{At, Cx, Delta, Error, New, Node, Result, SetAttrs};
@@ -58,9 +57,7 @@ fn completed(cx: &Cx, new: New, set: &SetAttrs) -> Result<SetAttrs> {
         _ => Ok(set.mode.unwrap_or(new.private_mode())),
     }?;
     let size = set.size.filter(|_| new == New::File);
-    if size > Some(MAX_OFFSET) {
-        return Err(Error::TooLarge);
-    }
+    wire::require_expressible(set)?;
     let (uid, gid) = new_owner(&cx.caller, set)?;
     Ok(SetAttrs { mode: Some(mode), uid, gid, size, ..*set })
 }

@@ -214,8 +214,8 @@ impl Fs for Proxy {
         Err(Error::Unsupported)
     }
 
-    fn seek(&self, cx: &Cx, at: Spot, content: Content) -> Result<Option<u64>> {
-        self.0.seek(cx, at, content)
+    fn seek(&self, cx: &Cx, at: Spot, _: Content) -> Result<Option<u64>> {
+        self.0.require(cx, self.0.file(at.file)?, Rights::READ).and(Err(Error::Unsupported))
     }
 
     fn allocate(&self, cx: &Cx, at: Spot, len: u64, _: Space) -> Result<Delta> {

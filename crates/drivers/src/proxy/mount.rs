@@ -95,7 +95,10 @@ impl Reached {
         let Attrs { fs_id, file_id, .. } = self.describe(GETATTR, &root, wire::attrs)?;
         let ([max_read, max_write], max_file_size) = self.describe(FSINFO, &root, |reply| {
             wire::post_op(reply)?;
-            let mut most = || Ok((reply.u32()?.clamp(MIN_TRANSFER, MAX_TRANSFER), reply.u64()?).0);
+            let mut most = || {
+                let (most, _preferred, _multiple) = (reply.u32()?, reply.u32()?, reply.u32()?);
+                Ok(most.clamp(MIN_TRANSFER, MAX_TRANSFER))
+            };
             let transfers = [most()?, most()?];
             let (_preferred_page, max_file_size) = (reply.u32()?, reply.u64()?);
             Ok((transfers, max_file_size.min(vfs::extent::MAX_OFFSET)))
@@ -108,10 +111,15 @@ impl Reached {
             out.opaque(root.as_bytes());
             out.u32(super::acl::BOTH);
         };
-        let has_acls = match call(&mut self.client, GETACL, ask_for_acl, |_| Ok(())) {
+        // A server that keeps ACLs has one for every file. Ganesha answers, but may keep none.
+        let has_entries = |reply: &mut Decoder| {
+            let (_attrs, _mask) = (wire::post_op(reply)?, reply.u32()?);
+            Ok(reply.u32()? > 0)
+        };
+        let has_acls = match call(&mut self.client, GETACL, ask_for_acl, has_entries) {
             Err(client::Error::Io(error)) => return Err(Setback::down(error)),
             Ok(Err(Error::Delay)) => return Err(Setback::down(Error::Delay)),
-            answer => matches!(answer, Ok(Ok(()) | Err(Error::Denied))),
+            answer => matches!(answer, Ok(Ok(true))),
         };
         let server = SocketAddr::new(self.way.peer.ip().to_canonical(), self.port);
         Ok(Mounted {

@@ -100,9 +100,8 @@ impl Remote {
                 return Ok(());
             }
             // Holding a directory takes no permission on its ancestors. The caller sees none of this.
-            let owner = Caller { uid: here.attrs.uid, gid: here.attrs.gid, groups: &[] };
             let next = match self.find(cx, here, b"..") {
-                Err(Error::Denied) => self.find(&Cx { caller: owner, ..*cx }, here, b".."),
+                Err(Error::Denied) => self.find_as_owner(cx, here, b".."),
                 next => next,
             };
             match next {
@@ -112,6 +111,12 @@ impl Remote {
             }
         }
         Err(Error::Stale)
+    }
+
+    /// For the server's own decisions, where the caller may not search `dir`.
+    pub(super) fn find_as_owner(&self, cx: &Cx, dir: &File, name: &[u8]) -> Result<File> {
+        let caller = Caller { uid: dir.attrs.uid, gid: dir.attrs.gid, groups: &[] };
+        self.find(&Cx { caller, ..*cx }, dir, name)
     }
 
     pub(super) fn find(&self, cx: &Cx, dir: &File, name: &[u8]) -> Result<File> {

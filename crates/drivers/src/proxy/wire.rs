@@ -118,9 +118,20 @@ pub(super) fn put_kind(out: &mut Encoder, kind: Kind) {
     out.u32((1..).zip(KINDS).find(|(_, it)| *it == kind).map_or(0, |(number, _)| number));
 }
 
-/// The nearest time from 1970 to 2106.
+/// Times run from 1970 to 2106.
+pub(super) fn require_expressible(set: &SetAttrs) -> vfs::Result<()> {
+    let is_beyond = |time| matches!(time, Some(SetTime::To(it)) if u32::try_from(it.secs).is_err());
+    if set.size > Some(vfs::extent::MAX_OFFSET) {
+        Err(Error::TooLarge)
+    } else if is_beyond(set.atime) || is_beyond(set.mtime) {
+        Err(Error::Unsupported)
+    } else {
+        Ok(())
+    }
+}
+
 pub(super) fn put_time(out: &mut Encoder, time: Time) {
-    out.words([time.secs.max(0).try_into().unwrap_or(u32::MAX), time.nanos]);
+    out.words([time.secs.try_into().unwrap_or(u32::MAX), time.nanos]);
 }
 
 /// `sattr3`

@@ -1,6 +1,6 @@
 //! `tabard bench`, with Tabard as its server.
 
-mod proxy;
+pub(crate) mod proxy;
 mod secured;
 mod tampering;
 

@@ -11,10 +11,10 @@ use std::thread;
 const NFS: u32 = 100_003;
 const LAST_FRAGMENT: u32 = 1 << 31;
 /// Where the results start in a reply that has an empty verifier.
-pub(super) const RESULTS: usize = 24;
+pub(crate) const RESULTS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// An NFSv3 procedure.
     V3(u32),
     /// The NFSv4.1 operation after SEQUENCE and PUTFH.
@@ -22,7 +22,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Trick {
+pub(crate) enum Trick {
     /// Changes the reply.
     Edit(fn(&mut Vec<u8>)),
     /// Sends these bytes in place of the reply and its record mark.
@@ -32,7 +32,7 @@ pub(super) enum Trick {
     HangUp,
 }
 
-pub(super) struct Proxy {
+pub(crate) struct Proxy {
     kind: Kind,
     trick: Trick,
     /// Which calls of that kind meet the trick, counting from 0.
@@ -42,7 +42,7 @@ pub(super) struct Proxy {
 
 impl Proxy {
     /// Returns its port. It lasts as long as the process.
-    pub(super) fn start(
+    pub(crate) fn start(
         server: SocketAddr,
         kind: Kind,
         victims: Range<usize>,
@@ -125,11 +125,11 @@ fn kind_of(call: &[u8]) -> Option<Kind> {
     }
 }
 
-pub(super) fn word(bytes: &[u8], at: usize) -> u32 {
+pub(crate) fn word(bytes: &[u8], at: usize) -> u32 {
     u32::from_be_bytes(bytes[at..at + 4].try_into().unwrap())
 }
 
-pub(super) fn set_word(bytes: &mut [u8], at: usize, value: u32) {
+pub(crate) fn set_word(bytes: &mut [u8], at: usize, value: u32) {
     bytes[at..at + 4].copy_from_slice(&value.to_be_bytes());
 }
 

@@ -1,0 +1,90 @@
+//! NFS-Ganesha, as a filer to put Tabard in front of.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+
+use tempfile::TempDir;
+
+use crate::client::nfs3::Nfs3;
+use crate::client::rpc::{Auth, Client, Route};
+use crate::namespace::is_isolated;
+use crate::{shell, wait_for};
+
+const NFS_PORT: u16 = 3049;
+const MOUNT_PORT: u16 = 3050;
+const RPCBIND_PORT: u16 = 111;
+
+/// Exports one folder over NFSv3, to reserved ports, and registers with an rpcbind of its own.
+pub struct Filer {
+    folder: PathBuf,
+    state: TempDir,
+    server: Option<Child>,
+}
+
+impl Filer {
+    /// Only within [`crate::isolated`], whose end also ends its processes.
+    pub fn start(folder: &Path) -> Self {
+        assert!(is_isolated(), "Ganesha and rpcbind need a private network");
+        shell("mkdir -p /run/rpcbind /run/ganesha; rpcbind");
+        wait_for_port(RPCBIND_PORT);
+        let state = tempfile::tempdir().expect("making a folder");
+        let settings = format!(
+            r#"NFS_CORE_PARAM {{
+                Protocols = 3; NFS_Port = {NFS_PORT}; MNT_Port = {MOUNT_PORT}; Clustered = false;
+                Enable_NLM = false; Enable_RQUOTA = false; Enable_UDP = false;
+            }}
+            NFSv4 {{ Graceless = true; RecoveryRoot = {:?}; }}
+            NFS_KRB5 {{ Active_krb5 = false; }}
+            EXPORT {{
+                Export_Id = 1; Path = {folder:?}; FSAL {{ Name = VFS; }}
+                Protocols = 3; Transports = TCP; SecType = sys; PrivilegedPort = true;
+                Access_Type = RW; Squash = No_Root_Squash; MaxRead = 262144; MaxWrite = 262144;
+            }}
+            "#,
+            state.path()
+        );
+        fs::write(state.path().join("ganesha.conf"), settings).expect("writing the settings");
+        let mut filer = Self { folder: folder.into(), state, server: None };
+        filer.restart();
+        filer
+    }
+
+    /// With no ports, so that rpcbind must be asked.
+    pub fn source(&self) -> String {
+        format!("nfs://127.0.0.1{}", self.folder.display())
+    }
+
+    fn client(&self, auth: Auth) -> Nfs3 {
+        Nfs3::new(Client::new(Route::to(SocketAddr::from((Ipv4Addr::LOCALHOST, NFS_PORT))), auth))
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        if let Some(mut server) = self.server.take() {
+            server.kill().and_then(|()| server.wait()).expect("kill");
+        }
+    }
+
+    pub fn restart(&mut self) {
+        self.kill();
+        let mut command = Command::new("/usr/bin/ganesha.nfsd");
+        command.args(["-F", "-N", "NIV_CRIT", "-L", "STDERR"]);
+        command.arg("-f").arg(self.state.path().join("ganesha.conf"));
+        command.arg("-p").arg(self.state.path().join("pid"));
+        self.server = Some(command.spawn().expect("starting Ganesha"));
+        [NFS_PORT, MOUNT_PORT].into_iter().for_each(wait_for_port);
+        self.client(Auth::None).null().expect("an answer from Ganesha");
+    }
+}
+
+impl Drop for Filer {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn wait_for_port(port: u16) {
+    wait_for(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
+}
