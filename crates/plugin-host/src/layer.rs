@@ -5,6 +5,7 @@
 //! that is only passed on takes no lock and allocates nothing.
 
 mod below;
+mod down;
 mod fs;
 mod streams;
 

@@ -1,4 +1,4 @@
-//! The calls. One list makes the trait, the table of C functions, and the way from each to the other.
+//! The calls. One list makes the trait, the table of C functions, and the ways between.
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
@@ -17,8 +17,8 @@ pub struct Caller<'a> {
     pub groups: &'a [u32],
 }
 
-/// One request, addressed to one file system. Its methods are those of [`Plugin`], so a layer passes
-/// a request on with `call.below().lookup(dir, name)`.
+/// One request, addressed to one file system. Its methods are those of [`Plugin`], so a layer
+/// passes a request on with `call.below().lookup(dir, name)`.
 #[repr(C)]
 pub struct Call<'a> {
     pub(crate) ops: &'a Ops,
@@ -85,7 +85,10 @@ macro_rules! last {
 }
 
 macro_rules! calls {
-    ($($(#[$doc:meta])* fn $name:ident($($arg:ident: $ty:ty $(as $in_c:ty)?),*) $(-> $out:ty)?;)*) => {
+    ($(
+        $(#[$doc:meta])*
+        fn $name:ident($($arg:ident: $ty:ty $(as $in_c:ty)?),*) $(-> $out:ty)?;
+    )*) => {
         /// A driver, which keeps files, or a layer, which stands in front of one. Any thread may
         /// call any method, and many do at once.
         ///
@@ -101,7 +104,8 @@ macro_rules! calls {
             /// Any of [`crate::flags`].
             const FLAGS: u32 = 0;
 
-            $($(#[$doc])* fn $name(&self, call: &Call, $($arg: $ty),*) -> Result<last!(() $(, $out)?)> {
+            $($(#[$doc])*
+            fn $name(&self, call: &Call, $($arg: $ty),*) -> Result<last!(() $(, $out)?)> {
                 Err(Error::DEFAULT)
             })*
         }
@@ -118,7 +122,9 @@ macro_rules! calls {
         #[allow(clippy::useless_conversion, reason = "only slices need one")]
         #[allow(clippy::too_many_arguments, reason = "each is a C function's")]
         impl Call<'_> {
-            $($(#[$doc])* #[inline] pub fn $name(&self, $($arg: $ty),*) -> Result<last!(() $(, $out)?)> {
+            $($(#[$doc])*
+            #[inline]
+            pub fn $name(&self, $($arg: $ty),*) -> Result<last!(() $(, $out)?)> {
                 let function = self.ops.$name.ok_or(Error::DEFAULT)?;
                 $(let mut out = <$out>::default();)?
                 // SAFETY: the functions came with the state.
@@ -220,16 +226,23 @@ calls! {
     /// Where the next hole, or the next data, starts. Or [`Error::PAST_THE_END`].
     fn seek(file: &Node, offset: u64, hole: bool) -> u64;
 
-    /// Sets storage aside, making the file longer if need be. Or punches a hole, and keeps the size.
+    /// Sets storage aside, making the file longer if need be. Or punches a hole within it.
     fn allocate(file: &Node, offset: u64, len: u64, punch: bool);
 
     /// Returns how much was copied. A clone shares the storage, and is whole or fails. For a layer,
     /// a `len` of 0 means all the rest.
-    fn copy(from: &Node, from_offset: u64, to: &Node, to_offset: u64, len: u64, clone: bool) -> usize;
+    fn copy(
+        from: &Node,
+        from_offset: u64,
+        to: &Node,
+        to_offset: u64,
+        len: u64,
+        clone: bool
+    ) -> usize;
 
     /// A client holds the file, with these [`crate::rights`]. Until each `open` has had its
-    /// `close`, a driver should keep the file even if it loses its last name. NFSv3 reads and writes
-    /// without opening.
+    /// `close`, a driver should keep the file even if it loses its last name. NFSv3 reads and
+    /// writes without opening.
     fn open(file: &Node, rights: u32);
 
     /// Its result is ignored.
@@ -237,7 +250,8 @@ calls! {
 
     /// For storage that has locks of its own: the server has settled those between its clients.
     /// Replaces what `owner` holds in the range, unless `only_test`. If another's lock is in the
-    /// way, changes nothing and returns that lock; else returns `Lock::default()`. It must not wait.
+    /// way, changes nothing and returns that lock; else returns `Lock::default()`. It must not
+    /// wait.
     fn lock(file: &Id, owner: u64, wanted: &Lock, only_test: bool) -> Lock;
 
     /// For layers: the [`crate::rights`] that the caller has.

@@ -4,7 +4,7 @@ use std::{fmt, io};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// A number that has no name here reaches clients as the nearest error that has, or as [`Self::IO`].
+/// A number that has no name here reaches clients as the nearest that has, or as [`Self::IO`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Error(pub i32);
 

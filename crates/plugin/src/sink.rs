@@ -32,8 +32,14 @@ macro_rules! sink {
 
             /// Runs `call` with a sink that leads to `receive`. With that, a layer sees what comes
             /// from below.
-            pub fn with<F: FnMut($item) -> bool, T>(receive: F, call: impl FnOnce(&$name) -> T) -> T {
-                unsafe extern "C" fn put<F: FnMut($item) -> bool>(state: *mut c_void, item: $in_c) -> bool {
+            pub fn with<F: FnMut($item) -> bool, T>(
+                receive: F,
+                call: impl FnOnce(&$name) -> T,
+            ) -> T {
+                unsafe extern "C" fn put<F: FnMut($item) -> bool>(
+                    state: *mut c_void,
+                    item: $in_c,
+                ) -> bool {
                     // SAFETY: `with` made the state, and is still running.
                     let cell = unsafe { &*state.cast::<std::cell::RefCell<Receiver<F>>>() };
                     let Ok(mut receiver) = cell.try_borrow_mut() else { return false };

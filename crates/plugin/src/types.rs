@@ -1,4 +1,4 @@
-//! What calls take and give. Every bit pattern is a value, so the server can check what it is given.
+//! What calls take and give. Every bit pattern is a value, so the server can check each.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -191,8 +191,8 @@ pub struct Node {
 #[derive(Clone, Copy, Debug)]
 pub struct Entry<'a> {
     pub name: Bytes<'a>,
-    /// Where to go on after this entry: ascending, from 1 to 2^63 - 1. It must stay good while others
-    /// come and go.
+    /// Where to go on after this entry: ascending, from 1 to 2^63 - 1. It must stay good while
+    /// others come and go.
     pub cookie: u64,
     /// A layer gets no id if the caller may not search the directory, and may then get only the
     /// `file_id` of the attributes.

@@ -119,8 +119,7 @@ impl Root {
             Self::Volume(_) => Some(folder.join(path)),
             Self::System => path::absolute(folder.join(path)).ok(),
         };
-        (path.file_name().and(place))
-            .ok_or_else(|| word.is_not("a file's path", "name a file"))
+        path.file_name().and(place).ok_or_else(|| word.is_not("a file's path", "name a file"))
     }
 
     /// Where to open it. `folder` holds the exports file.

@@ -14,6 +14,8 @@ use crate::convert::{change_in, id_in};
 /// The most names that are kept for all watches together.
 const MAX_NAMES: usize = 1 << 18;
 
+/// A directory, and a name in it.
+type Place = (NodeId, Arc<[u8]>);
 type OnChange = Arc<dyn Fn() + Send + Sync>;
 
 #[derive(Default)]
@@ -23,7 +25,7 @@ pub(crate) struct Feeds(Mutex<State>);
 struct State {
     watched: HashMap<NodeId, Watched>,
     /// A change of contents names a node, and is told by name. These are the watched names of each.
-    places: HashMap<NodeId, Vec<(NodeId, Arc<[u8]>)>>,
+    places: HashMap<NodeId, Vec<Place>>,
     name_count: usize,
     leases: HashMap<NodeId, Vec<OnChange>>,
 }
@@ -135,7 +137,7 @@ impl State {
         }
     }
 
-    fn unplace(&mut self, node: NodeId, is_gone: impl Fn(&(NodeId, Arc<[u8]>)) -> bool) {
+    fn unplace(&mut self, node: NodeId, is_gone: impl Fn(&Place) -> bool) {
         if let Entry::Occupied(mut places) = self.places.entry(node) {
             places.get_mut().retain(|place| !is_gone(place));
             if places.get().is_empty() {
