@@ -3,8 +3,10 @@
 //! A request names a user, a group and a thread. The thread's other groups are read from `/proc`
 //! each time, since it can change them between any two calls.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
 
 use fuser::{Errno, Request};
 use sys::credentials::{act_as_server, server};
@@ -77,10 +79,28 @@ impl Asker {
     }
 }
 
+thread_local! {
+    /// The last asker's status file. Opening it costs more than reading it. It stays tied to that
+    /// thread, and fails once the thread has gone, whoever has its number by then.
+    static LAST_ASKER: Cell<Option<(u32, File)>> = const { Cell::new(None) };
+}
+
 fn read_status(thread: u32) -> io::Result<Vec<u8>> {
-    let mut status = Vec::with_capacity(USUAL_STATUS_BYTES);
-    let file = File::open(format!("/proc/{thread}/status"))?;
-    file.take(MAX_STATUS_BYTES).read_to_end(&mut status)?;
+    let mut status = vec![0; USUAL_STATUS_BYTES];
+    let kept = LAST_ASKER.take().filter(|(last, _)| *last == thread);
+    let file = match kept.map(|(_, file)| (file.read_at(&mut status, 0), file)) {
+        Some((Ok(len @ 1..USUAL_STATUS_BYTES), file)) => {
+            status.truncate(len);
+            file
+        }
+        _ => {
+            status.clear();
+            let file = File::open(format!("/proc/{thread}/status"))?;
+            (&file).take(MAX_STATUS_BYTES).read_to_end(&mut status)?;
+            file
+        }
+    };
+    LAST_ASKER.set(Some((thread, file)));
     Ok(status)
 }
 
@@ -100,6 +120,20 @@ mod tests {
             assert_eq!(asker, Some(Asker::User(user(uid, groups))));
         }
         assert_eq!(Asker::from_status(b"Tgid:\t0\nUid:\t5\n", user(5, &[])), None);
+    }
+
+    #[test]
+    fn a_kept_status_file_tells_the_present() {
+        let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let thread = child.id();
+        let is_dead = || read_status(thread).map(|it| it.windows(6).any(|word| word == b"zombie"));
+        assert!(!is_dead().unwrap());
+        child.kill().unwrap();
+        while !is_dead().unwrap() {
+            std::thread::yield_now();
+        }
+        child.wait().unwrap();
+        assert!(is_dead().is_err());
     }
 
     #[test]
