@@ -1,11 +1,11 @@
 //! `encrypt=`, beside gocryptfs and under each front end.
 
 use testkit::client::nfs3::{Error, How, SetAttrs};
-use testkit::isolated;
 use testkit::smb::smbclient;
+use testkit::{Node, isolated};
 
 use crate::fuse::Mount;
-use crate::site::{AS_USER, Host, Shorthand, Site, TABARD, Tree, USER};
+use crate::site::{AS_USER, Host, Shorthand, Site, TABARD, Tree, USER, patiently};
 
 const ENCRYPT: &str = "encrypt=$TOP/pass";
 
@@ -203,5 +203,29 @@ fn memory_needs_no_preparing() {
         let tree = with_passfile();
         let mount = Mount::start(&tree, &format!("$TABARD mount mem: ../mnt -o {ENCRYPT}"));
         assert_eq!(mount.sh("echo text > file; ls -A; cat file"), "file\ntext");
+    });
+}
+
+#[test]
+fn a_tenant_serves_a_folder_that_was_prepared_on_its_node() {
+    isolated(|| {
+        let node = Node::start(TABARD);
+        node.board("acme", 10);
+        node.sh(&format!(
+            "mkdir -p data/vault; chmod 777 data/vault; (umask 077; echo secret > pass)
+            echo '/vault {}(rw,encrypt=pass)' > exports",
+            Node::HOST
+        ));
+        assert!(node.run("encrypt init data/vault --passfile pass --cost 10").status.success());
+        node.tenant("import acme data");
+        node.tenant("set acme --exports exports --file pass");
+
+        let nfs = Node::client(10, USER);
+        let root = patiently(|| nfs.mount("/vault")).unwrap();
+        let file = nfs.touch(&root, "file").unwrap().handle;
+        nfs.put(&file, "plain text").unwrap();
+        assert_eq!((nfs.ls(&root), &*nfs.cat(&file).unwrap()), (vec!["file".into()], "plain text"));
+        node.tenant("export acme out");
+        assert_eq!(node.sh("ls out/vault | wc -l; ! grep -r plain out"), "3");
     });
 }
