@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
 
-use exports::Options;
+use exports::{Options, Source};
 use layers::{Answers, DirCache, ReadOnly};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -20,6 +20,10 @@ use crate::plan;
 use crate::settings::Settings;
 
 const CACHE_BYTES: usize = 8 << 20;
+
+/// NFSv3 has no time before 1970, and no way to ask where holes are.
+const BEYOND_NFS_3: [&str; 2] =
+    ["attributes::only_the_owner_picks_times", "extents::seeking_finds_data_and_holes"];
 
 #[derive(Serialize)]
 struct Report {
@@ -76,7 +80,10 @@ pub(crate) fn check_source(
 
     let mut cases = Vec::new();
     for case in if read_only { reading::CASES } else { CASES } {
-        let outcome = run(case, &*fs, &volume);
+        let mut outcome = run(case, &*fs, &volume);
+        if matches!(options.source, Source::Nfs(_)) && BEYOND_NFS_3.contains(&case.name) {
+            outcome.result = Verdict::Unsupported;
+        }
         let shown = if output.json { Ok(()) } else { output.print(&outcome.to_string()) };
         cases.push(outcome);
         let reset = scratch.iter().try_for_each(Scratch::reset);

@@ -60,6 +60,20 @@ fn every_path_of_its_exports_starts_at_its_volume() {
 }
 
 #[test]
+fn it_can_have_the_layers_that_name_no_file() {
+    isolated(|| {
+        let mut tenant = Tenant::new("/open *(rw,owners=xattr,dircache=1h)", "mkdir -m 777 open");
+        tenant.check().unwrap();
+        tenant.start();
+        let nfs = client(USER);
+        let root = nfs.mount("/open").unwrap();
+        let file = nfs.touch(&root, "f").unwrap().handle;
+        assert_eq!((nfs.getattr(&file).unwrap().uid, tenant.owner("open/f").0), (USER, 0));
+        assert_eq!(nfs.ls(&root), ["f"]);
+    });
+}
+
+#[test]
 fn options_and_keys_that_could_lead_elsewhere_are_refused() {
     isolated(|| {
         let mut tenant = Tenant::new("/ *(ro)", LINKS);
@@ -70,7 +84,10 @@ fn options_and_keys_that_could_lead_elsewhere_are_refused() {
             ("source=mem:", "is not a source that a tenant can have"),
             ("source=key.name@file:///etc", "is not a source that a tenant can have"),
             ("mirror=file:///etc", "a tenant cannot have `mirror`"),
-            ("audit=/state/log", "is not supported"),
+            ("source=nfs://localhost/x", "is not a source that a tenant can have"),
+            ("audit=/state/log", "a tenant cannot have `audit`"),
+            ("encrypt=/dir/map", "is not a file of the tenant's"),
+            ("layer=plugin:../state/x.so", "is not a file of the tenant's"),
             ("map_static=/state/format", "No such file"),
             ("map_static=../state/format", "is not a file of the tenant's"),
             ("map_static=/link", "cannot pass a symbolic link"),
