@@ -60,8 +60,12 @@ impl Remote {
             out.bool(if_ctime.is_some());
             if_ctime.into_iter().for_each(|ctime| wire::put_time(out, ctime));
         };
-        let asked = Instant::now();
+        // Not every server keeps other calls from coming between its "before" and "after".
+        let _alone = self.name_locks.lock(cx, &[(file.key, b"")])?;
+        let (asked, last_seen) = (Instant::now(), self.glimpses.last(file.key));
         let outcome = self.call(cx, Request::to(file, SETATTR).minding(set.gid), args, wire::wcc);
+        let before = last_seen.map(|attrs| attrs.before());
+        let outcome = outcome.map(|wcc| Wcc { before: wcc.before.or(before), ..wcc });
         let delta = self.delta(cx, file, (asked, Effect::Alters), outcome)?;
         self.feeds
             .changed(file, if set.size.is_some() { Change::Data } else { Change::Attributes });

@@ -14,8 +14,8 @@ use super::glimpses::Effect;
 use super::nodes::File;
 use super::wire::{self, Handle, READDIR, READDIRPLUS};
 
-/// What a caller declines was fetched in vain, so pages start small and double.
-const FIRST_PAGE: u32 = 32 << 10;
+/// What a caller declines was fetched in vain, so pages start small and grow.
+const FIRST_PAGE: u32 = 8 << 10;
 const LARGEST_PAGE: u32 = 256 << 10;
 /// For one call. It ends a listing that goes round in circles.
 const MAX_PAGES: usize = 16_384;
@@ -109,7 +109,7 @@ impl Remote {
                 return Ok(true);
             }
             cookie = page.next.filter(|next| *next != cookie).ok_or(Error::Io)?;
-            size = LARGEST_PAGE.min(size * 2);
+            size = LARGEST_PAGE.min(size * 4);
         }
         Err(Error::Io)
     }

@@ -31,6 +31,11 @@ const LONGEST_CALL: Duration = Duration::from_secs(60);
 /// The most reads that a caller does on behalf of those that gave up.
 const CATCH_UP_STEPS: usize = 4096;
 
+/// Passing a connection to another worker costs much of a call that is answered this soon. So a
+/// lone caller does not say that it waits, but for one call in so many, which lets others show.
+const QUICK: Duration = Duration::from_micros(500);
+const UNANNOUNCED_CALLS: u32 = 16;
+
 pub struct Pipeline {
     socket: Arc<Socket>,
     ping: Procedure,
@@ -47,6 +52,8 @@ struct State {
     abandoned_at: Instant,
     heard_at: Instant,
     pinged_at: Instant,
+    /// How many calls in a row were quick, and had the connection to themselves.
+    lone_calls: u32,
     broken: Option<Arc<io::Error>>,
 }
 
@@ -112,6 +119,7 @@ impl Pipeline {
             abandoned_at: now,
             heard_at: now,
             pinged_at: now,
+            lone_calls: 0,
             broken: None,
         };
         let ping = Procedure { program, version, number: NULL };
@@ -122,22 +130,27 @@ impl Pipeline {
         Some(self.socket.local_addr().ok()?.as_socket()?.port())
     }
 
-    /// `will_block` is called before any wait, and if possible while the server is at work.
+    /// `will_block` is called before any wait that may be long, or that others may queue behind.
     pub fn call(&self, call: Outgoing, will_block: &dyn Fn()) -> Result<Reply, Unanswered> {
         let started = Instant::now();
-        self.enrol(call.xid)?;
+        let lone_calls = self.enrol(call.xid)?;
         if let Err(error) = self.send(call, started, will_block) {
             self.end(&mut self.state.lock(), error);
         }
-        will_block();
+        if lone_calls < UNANNOUNCED_CALLS || lone_calls % UNANNOUNCED_CALLS == 0 {
+            will_block();
+        }
         let mut state = self.state.lock();
         let outcome = self.wait(&mut state, call, started);
         state.waiting.remove(&call.xid);
+        let is_quick = started.elapsed() < QUICK;
+        state.lone_calls = if is_quick { state.lone_calls.wrapping_add(1) } else { 0 };
         state.pass_reading_on();
         outcome
     }
 
-    fn enrol(&self, xid: u32) -> Result<(), Unanswered> {
+    /// Returns [`State::lone_calls`].
+    fn enrol(&self, xid: u32) -> Result<u32, Unanswered> {
         let state = &mut self.state.lock();
         if !state.abandoned.is_empty() {
             (0..CATCH_UP_STEPS).all(|_| self.read(state, RecvFlags::DONTWAIT));
@@ -151,7 +164,10 @@ impl Pipeline {
             (true, Entry::Vacant(place)) => place.insert(Waiter::default()),
             _ => return Err(Unanswered::Silent),
         };
-        Ok(())
+        if state.waiting.len() > 1 {
+            state.lone_calls = 0;
+        }
+        Ok(state.lone_calls)
     }
 
     fn send(&self, call: Outgoing, started: Instant, will_block: &dyn Fn()) -> io::Result<()> {

@@ -72,7 +72,10 @@ impl Records {
         if self.fragments > MAX_FRAGMENTS || len > MAX_RECORD - self.filled {
             return Err(io::Error::new(ErrorKind::InvalidData, "its reply is too long"));
         }
-        self.record.resize(self.filled + len, 0);
+        match self.filled {
+            0 => self.record = vec![0; len],
+            filled => self.record.resize(filled + len, 0),
+        }
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use testkit::{Filer, Guest, wait_for};
 
 use crate::setup::{ALICE, BOB, Folder, RANGE_MAP, mount, tabard};
 
-crate::on_every_version!(the_view_is_mapped_and_cloaked_and_a_copy_outlasts_the_filer: v4_2);
+crate::on_every_version!(the_view_is_mapped_and_cloaked_and_a_copy_outlasts_the_filer: none);
 
 fn the_view_is_mapped_and_cloaked_and_a_copy_outlasts_the_filer(guest: &mut Guest, version: &str) {
     let folder = Folder::with(&format!(

@@ -39,6 +39,7 @@ fn in_front_of_tabard() {
 }
 
 #[test]
+#[ignore = "slow: scripts/test -- --ignored"]
 fn in_front_of_ganesha() {
     isolated(|| {
         let tree = Tree::new(&folders());
@@ -55,9 +56,6 @@ fn check(top: &Path, port: Option<u16>, exceptions: &[&str]) {
     let mut failed = Vec::new();
     let applies = |case: &&Case| !exceptions.iter().any(|it| case.name.starts_with(it));
     for (number, case) in CASES.iter().filter(applies).enumerate() {
-        if std::env::var_os("P_TIME").is_some() {
-            eprintln!("@ {:?} {}", vfs::Time::now().secs % 1000, case.name);
-        }
         let short_ids = case.name.starts_with("identity::") && port.is_some();
         let proxy = driver(&top.join(number.to_string()), port, short_ids);
         let run = || (case.run)(&proxy as &dyn Fs);

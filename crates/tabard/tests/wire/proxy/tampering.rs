@@ -40,7 +40,8 @@ fn a_call_whose_reply_is_lost_does_not_run_twice() {
 #[test]
 fn a_wrong_reply_is_an_error_for_its_call_alone() {
     let upstream = upstream();
-    let edits: [(Kind, fn(&mut Vec<u8>)); 7] = [
+    type Edit = fn(&mut Vec<u8>);
+    let edits: [(Kind, Edit); 7] = [
         (READ, |reply| reply.truncate(RESULTS + 10)),
         (READ, |reply| set_word(reply, RESULTS, 12_345)),
         (READ, |reply| set_word(reply, RESULTS + 8, 99)),

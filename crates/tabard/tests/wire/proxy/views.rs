@@ -69,3 +69,15 @@ fn through_fuse_an_open_file_outlives_its_name_and_the_upstreams_restart() {
         testkit::wait_for("its removal", || upstream.tree.sh("ls -A").is_empty().then_some(()));
     });
 }
+
+#[test]
+fn sources_that_overlap_agree_on_what_to_lock() {
+    let upstream = Site::new(TRUSTING, "mkdir d; touch d/f d/g");
+    let key = |below, path| {
+        let port = Some(upstream.server.port());
+        let proxy = super::conformance::driver(&upstream.tree.path(below), port, false);
+        Actor::new(&proxy, Caller::ROOT).node(path).key
+    };
+    assert_eq!(key("", "d/f"), key("d", "f"));
+    assert_ne!(key("", "d/f"), key("d", "g"));
+}
