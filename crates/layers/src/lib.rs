@@ -1,4 +1,4 @@
-//! Policy stacked on a file system: range mapping, cloaking, case folding, links, read-only, rates.
+//! Policy stacked on a file system: who callers become, what they see, and how it is stored.
 //!
 //! Each layer spells out every method of [`vfs::Fs`], so that nothing passes one by default.
 

@@ -49,7 +49,7 @@ impl Question {
 }
 
 pub(super) enum Answer {
-    Node(Facts),
+    Node(Box<Facts>),
     Absent,
     Rights(Rights),
     Page { entries: Vec<Entry>, is_last: bool },
@@ -90,14 +90,15 @@ struct BySize;
 impl Weighter<Key, Kept> for BySize {
     fn weight(&self, key: &Key, kept: &Kept) -> u64 {
         let name = if let Question::Lookup(_, name) = &key.question { name.len() } else { 0 };
-        let entries = match &*kept.answer {
+        let boxed = match &*kept.answer {
             Answer::Page { entries, .. } => {
                 entries.iter().map(|entry| size_of::<Entry>() + entry.name.len()).sum()
             }
-            Answer::Node(_) | Answer::Absent | Answer::Rights(_) => 0,
+            Answer::Node(_) => size_of::<Facts>(),
+            Answer::Absent | Answer::Rights(_) => 0,
         };
         let fixed = size_of::<(Key, Kept, Answer)>() + OVERHEAD;
-        (fixed + size_of_val(&*key.groups) + name + entries) as u64
+        (fixed + size_of_val(&*key.groups) + name + boxed) as u64
     }
 }
 

@@ -75,7 +75,8 @@ impl DirCache {
         }
         let key = self.key(cx, question());
         match self.recall(&key, dir.map(|dir| &dir.attrs)).as_deref() {
-            Some(Answer::Node(Facts { id, key, attrs, position })) => {
+            Some(Answer::Node(facts)) => {
+                let Facts { id, key, attrs, position } = &**facts;
                 let pin = Recalled { real: OnceLock::new(), ids: (cx.caller.uid, cx.caller.gid) };
                 return Ok(Node::new(*id, *key, *attrs, position.clone(), Arc::new(pin)));
             }
@@ -88,7 +89,7 @@ impl DirCache {
             Ok(Node { id, key: file, attrs, position, .. }) if attrs.links > 0 => {
                 let facts =
                     Facts { id: *id, key: *file, attrs: *attrs, position: position.clone() };
-                self.answers.keep(key, Answer::Node(facts), asked);
+                self.answers.keep(key, Answer::Node(Box::new(facts)), asked);
             }
             Err(Error::NotFound) if dir.is_some() => self.answers.keep(key, Answer::Absent, asked),
             Ok(_) | Err(_) => {}
