@@ -120,8 +120,11 @@ impl Blocks<'_> {
     /// old one's end. What was to go reads as zeros.
     fn open_cut(&self, place: Place, sealed: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let keys = &self.folder.keys;
-        let nonce = sealed.get(..NONCE_LEN).ok_or(Error::Io)?;
-        let filler: Vec<u8> = keys.filler(nonce).take(sealed.len()).collect();
+        let nonce = *sealed.first_chunk().ok_or(Error::Io)?;
+        let (marked, filler) = keys.cut(nonce, sealed.len());
+        if marked != nonce {
+            return Err(Error::Io);
+        }
         let filled = sealed.iter().zip(&filler).rev().take_while(|(a, b)| a == b).count();
         let end = out.len() + sealed.len().saturating_sub(OVERHEAD);
         // The tag may happen to end as filler would.

@@ -205,10 +205,11 @@ impl<'a> Editor<'a> {
     /// No single call both rewrites a block and cuts the file. So the new block comes first, with
     /// filler by which a reader finds its end if the cut never follows.
     fn rewrite_shorter(&mut self, id: &Nonce, number: u64, plain: &[u8]) -> Result<()> {
-        let (keys, nonce, mut stored) = (&self.blocks.folder.keys, random()?, Vec::new());
+        let (keys, mut stored) = (&self.blocks.folder.keys, Vec::new());
         let room = length(start_of(number), self.file().attrs.size).min(SEALED_LEN);
+        let (nonce, filler) = keys.cut(random()?, room);
         keys.seal(&nonce, Place::Block(id, number), plain, &mut stored)?;
-        stored.extend(keys.filler(&nonce).take(room).skip(stored.len()));
+        stored.extend(filler.iter().skip(stored.len()));
         match self.put(start_of(number), &stored) {
             // Only a hole needs new room, and it must stay one.
             (count @ 1.., Err(error)) if error != Error::Delay && ZEROS.starts_with(plain) => {

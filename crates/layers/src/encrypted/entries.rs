@@ -2,10 +2,12 @@
 //!
 //! A side file is written before its entry and removed after it. So a crash can leave a long name
 //! without a file, or an empty directory without an IV. Neither shows, and neither is in the way.
+//! Side files are synced before a file that may be old comes to depend on them.
 
 use data_encoding::BASE64URL_NOPAD;
 use vfs::{
-    At, Attrs, Cx, Delta, Error, FileKey, New, Node, Result, Rights, SetAttrs, SetTime, mode,
+    At, Attrs, Cx, Delta, Error, FileKey, New, Node, Result, Rights, SetAttrs, SetTime, Stability,
+    mode,
 };
 
 use super::folder::Folder;
@@ -91,6 +93,7 @@ impl Folder {
 
     pub(super) fn link(&self, cx: &Cx, node: &Node, at: At) -> Result<(Attrs, Delta)> {
         let (attrs, steps) = self.adding(cx, at, &mut [self.hold(at)], |slot, steps| {
+            self.sync_side_files(cx, Stability::Data)?;
             let (attrs, delta) = self.fs.link(cx, node, slot.at()?)?;
             steps.add(at.dir, delta);
             Ok(attrs)
@@ -110,6 +113,9 @@ impl Folder {
         holds.extend(replaced.filter(|old| old.attrs.is_dir()).map(|old| (old.key, Hold::Alone)));
         let ((), steps) = self.adding(cx, to, &mut holds, |target, steps| {
             let source = self.slot(cx, from)?;
+            if target.long.is_some() || from.dir.key != to.dir.key {
+                self.sync_side_files(cx, Stability::Data)?;
+            }
             let (left, entered) = self.despite_side_files(cx, replaced, || {
                 self.fs.rename(cx, node, source.at()?, target.at()?, replaced)
             })?;

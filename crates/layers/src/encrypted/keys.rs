@@ -18,6 +18,9 @@ pub(super) type Nonce = [u8; NONCE_LEN];
 
 pub(super) const NONCE_LEN: usize = 16;
 
+/// The part of a cut block's nonce that is random: 96 bits, as is usual for GCM.
+const CUT_RANDOM_LEN: usize = 12;
+
 /// What sealing adds: a nonce before, and a tag after.
 pub(super) const OVERHEAD: usize = NONCE_LEN + Gcm::TAG_LEN;
 
@@ -105,9 +108,14 @@ impl Keys {
         is_padded.then_some(name)
     }
 
-    /// Endless bytes that only a holder of the key can put after a block with this nonce.
-    pub(super) fn filler(&self, nonce: &[u8]) -> impl Iterator<Item = u8> + use<> {
-        hmac::sign(&self.filler, nonce).as_ref().to_vec().into_iter().cycle()
+    /// For a block that is cut short within `room` bytes: `nonce` with a mark in its end, and filler
+    /// for all that room. Without the mark, any last block could be lengthened by guessing a byte.
+    pub(super) fn cut(&self, mut nonce: Nonce, room: usize) -> (Nonce, Vec<u8>) {
+        let (random, mark) = nonce.split_at_mut(CUT_RANDOM_LEN);
+        let tag = hmac::sign(&self.filler, &[random, &(room as u64).to_be_bytes()[..]].concat());
+        let (for_mark, for_filler) = tag.as_ref().split_at(mark.len());
+        mark.copy_from_slice(for_mark);
+        (nonce, for_filler.iter().copied().cycle().take(room).collect())
     }
 }
 

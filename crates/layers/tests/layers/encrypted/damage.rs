@@ -55,6 +55,26 @@ fn altered_contents_are_an_error() {
 }
 
 #[test]
+fn no_guess_makes_a_last_block_longer() {
+    let below = memory();
+    let (fs, raw) = (encrypted(&below), root(&*below));
+    let actor = root(&fs);
+    actor.file("f", 0o600);
+    actor.write("f", 0, &pattern(200)).unwrap();
+    let name = stored_name(&*below, &fs, "f");
+    // As it was written, and as it is after a cut.
+    for size in [200, 100] {
+        actor.truncate("f", size).unwrap();
+        let end = raw.attrs(&name).size;
+        for guess in 0..=u8::MAX {
+            raw.write(&name, end, &[guess]).unwrap();
+            assert_eq!(contents(actor, "f"), Err(Error::Io), "{size} {guess}");
+        }
+        raw.truncate(&name, end).unwrap();
+    }
+}
+
+#[test]
 fn altered_targets_and_values_are_errors() {
     let below = memory();
     let (fs, raw) = (encrypted(&below), root(&*below));

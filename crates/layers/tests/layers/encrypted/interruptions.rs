@@ -1,4 +1,4 @@
-//! Storage that goes away in the middle of a write, as a filer does.
+//! Storage that goes away: in the middle of a write, as a filer does, or before it has synced.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,13 +10,18 @@ use vfs::{
     Stability, Time, Verifier, Volume, Watch, Written, XattrEdit,
 };
 
-use super::{contents, encrypted, pattern, root};
+use super::{contents, encrypted, pattern, root, stored_name};
 use crate::memory;
 
 struct Flaky {
     inner: Arc<dyn Fs>,
     /// The next write that is longer stops here.
     stops_after: Mutex<Option<usize>>,
+    synced: Mutex<Vec<NodeId>>,
+}
+
+fn flaky() -> Arc<Flaky> {
+    Arc::new(Flaky { inner: memory(), stops_after: Mutex::default(), synced: Mutex::default() })
 }
 
 macro_rules! forward {
@@ -31,6 +36,11 @@ impl Fs for Flaky {
             Some(len) => self.inner.write(cx, file, at, &data[..len], how).and(Err(Error::Delay)),
             None => self.inner.write(cx, file, at, data, how),
         }
+    }
+
+    fn commit(&self, cx: &Cx, file: &Node, how: Stability) -> Result<Verifier> {
+        self.synced.lock().push(file.id);
+        self.inner.commit(cx, file, how)
     }
 
     forward! {
@@ -48,7 +58,6 @@ impl Fs for Flaky {
         rename(cx: &Cx, node: &Node, from: At, to: At, old: Option<&Node>) -> (Delta, Delta);
         remove(cx: &Cx, node: &Node, at: At) -> Delta;
         read(cx: &Cx, file: &Node, at: u64, count: usize, out: &mut dyn ReadSink) -> bool;
-        commit(cx: &Cx, file: &Node, how: Stability) -> Verifier;
         volume(cx: &Cx, node: &Node) -> Volume;
         acl(cx: &Cx, node: &Node, kind: AclKind) -> Option<Acl>;
         set_acl(cx: &Cx, node: &Node, kind: AclKind, acl: Option<&Acl>) -> Delta;
@@ -65,7 +74,7 @@ impl Fs for Flaky {
 
 #[test]
 fn a_torn_write_is_finished_before_the_file_is_used_again() {
-    let flaky = Arc::new(Flaky { inner: memory(), stops_after: Mutex::new(None) });
+    let flaky = flaky();
     let fs = encrypted(&(flaky.clone() as Arc<dyn Fs>));
     let (actor, data) = (root(&fs), pattern(12_000));
     actor.file("f", 0o600);
@@ -89,4 +98,25 @@ fn a_torn_write_is_finished_before_the_file_is_used_again() {
             assert!(contents(actor, "f").unwrap() == model, "{old} {offset} {stop}");
         }
     }
+}
+
+#[test]
+fn an_old_file_gets_no_name_that_a_loss_of_power_could_make_unreadable() {
+    let flaky = flaky();
+    let fs = encrypted(&(flaky.clone() as Arc<dyn Fs>));
+    let (actor, long) = (root(&fs), "x".repeat(200));
+    let is_synced = |name, side_file| {
+        let side_file = stored_name(&*flaky, &fs, name) + side_file;
+        flaky.synced.lock().contains(&root(&*flaky).node(&side_file).id)
+    };
+    actor.file("old", 0o600);
+    actor.rename("old", &long).unwrap();
+    assert!(is_synced(&long, ".name"));
+    actor.dir("a", 0o700);
+    assert!(!is_synced("a", "/gocryptfs.diriv"));
+    actor.rename(&long, "a/moved").unwrap();
+    assert!(is_synced("a", "/gocryptfs.diriv"));
+    actor.dir("b", 0o700);
+    actor.link("a/moved", "b/linked").unwrap();
+    assert!(is_synced("b", "/gocryptfs.diriv"));
 }
