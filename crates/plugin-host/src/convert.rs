@@ -55,7 +55,7 @@ pub(crate) fn error_in(error: plugin::Error) -> Error {
 }
 
 pub(crate) fn caller_out(Caller { uid, gid, groups }: Caller) -> plugin::Caller {
-    plugin::Caller { uid, gid, groups }
+    plugin::Caller::new(uid, gid, groups)
 }
 
 pub(crate) fn id_out(id: &NodeId) -> Id {

@@ -55,7 +55,7 @@ impl Opened for Held {
 
 impl File {
     fn ask<T>(&self, locks: Locks, ask: impl Fn(&Call) -> plugin::Result<T>) -> Result<T> {
-        let caller = plugin::Caller { uid: self.uid, gid: self.gid, groups: &[] };
+        let caller = plugin::Caller::new(self.uid, self.gid, &[]);
         let below = Call::to(&locks, caller, None);
         let is_layer = self.plugin.instance.table().role == plugin::abi::LAYER;
         if !is_layer {

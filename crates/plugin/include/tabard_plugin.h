@@ -162,7 +162,8 @@ typedef struct {
 
 typedef struct tabard_ops tabard_ops;
 
-/* One request, addressed to one file system. */
+/* One request, addressed to one file system. Only the server makes these, and a later one may add
+ * fields. */
 typedef struct tabard_call {
     const tabard_ops *ops;
     void *state;                     /* from the plug-in's table */
@@ -180,7 +181,8 @@ typedef struct tabard_call {
  *
  * A driver checks nothing: the server has made sure of permissions, of kinds, that a new name is
  * free and that a directory to be removed is empty. It makes one change to a node at a time. The
- * driver keeps links, mtime and ctime up to date. */
+ * driver keeps links, mtime and ctime up to date. A call that changes nothing may overlap a change,
+ * so its node may have shrunk or gone since the checks. */
 struct tabard_ops {
     int (*root)(const tabard_call *call, tabard_node *found);
     /* The node as it is now, or ESTALE. */

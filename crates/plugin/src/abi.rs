@@ -1,4 +1,5 @@
-//! How a server and a plug-in meet. A plug-in needs none of this but through the macros.
+//! How a server and a plug-in meet. This is public only for the macros and the server, and may
+//! change in any release: the header is what lasts.
 
 use std::error::Error;
 use std::ffi::c_void;

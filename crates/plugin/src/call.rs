@@ -11,10 +11,18 @@ use crate::{
 
 /// Who is asking, in the server's ids: mapping has been done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Caller<'a> {
     pub uid: u32,
     pub gid: u32,
     pub groups: &'a [u32],
+}
+
+impl<'a> Caller<'a> {
+    #[inline]
+    pub fn new(uid: u32, gid: u32, groups: &'a [u32]) -> Self {
+        Self { uid, gid, groups }
+    }
 }
 
 /// One request, addressed to one file system. Its methods are those of [`Plugin`], so a layer
@@ -97,7 +105,8 @@ macro_rules! calls {
         ///
         /// A driver checks nothing: the server has made sure of permissions, of kinds, that a new
         /// name is free and that a directory to be removed is empty. It makes one change to a node
-        /// at a time. The driver keeps `links`, `mtime` and `ctime` up to date.
+        /// at a time. The driver keeps `links`, `mtime` and `ctime` up to date. A call that changes
+        /// nothing may overlap a change, so its node may have shrunk or gone since the checks.
         #[allow(unused_variables, reason = "the names are documentation")]
         #[allow(clippy::too_many_arguments, reason = "each is a C function's")]
         pub trait Plugin {
@@ -111,6 +120,7 @@ macro_rules! calls {
         }
 
         /// A missing function counts as one that answers [`Error::DEFAULT`].
+        #[non_exhaustive]
         #[repr(C)]
         #[derive(Clone, Copy, Default)]
         pub struct Ops {

@@ -135,7 +135,7 @@ fn the_header_says_what_this_crate_does() {
     assert!(holds(&[layouts(), constants(), functions()].concat()));
 }
 
-/// Plug-ins that have been built depend on these. Only `Ops` and `Host` may grow.
+/// Plug-ins that have been built depend on these. Only `Ops`, `Call` and `Host` may grow.
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn version_1_keeps_its_layout() {

@@ -22,6 +22,7 @@
 
 #![allow(unsafe_code, reason = "this crate is the boundary with C")]
 
+#[doc(hidden)]
 pub mod abi;
 mod call;
 mod error;

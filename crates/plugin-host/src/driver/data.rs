@@ -9,7 +9,7 @@ use crate::convert::node_out;
 use crate::stand_ins;
 
 impl Driver {
-    /// The plug-in is never asked for bytes beyond the size that it has stated.
+    /// The plug-in is never asked for bytes beyond the size that it has just stated.
     pub(super) fn read_at(
         &self,
         cx: &Cx,

@@ -45,6 +45,8 @@ pub(super) struct Below<'a> {
     pub if_ctime: Cell<Option<Time>>,
     /// The first, since a later one could hide that an earlier write was lost.
     pub verifier: Cell<Option<Verifier>>,
+    /// That of a commit of the request's own node.
+    pub committed: Cell<Option<Verifier>>,
     pub volume: Cell<Option<Volume>>,
     pub opened: Cell<Option<Box<dyn Opened>>>,
 }
@@ -61,6 +63,7 @@ impl<'a> Below<'a> {
             stability: None,
             if_ctime: Cell::new(None),
             verifier: Cell::new(None),
+            committed: Cell::new(None),
             volume: Cell::new(None),
             opened: Cell::new(None),
         }

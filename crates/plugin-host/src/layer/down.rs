@@ -99,9 +99,14 @@ impl Plugin for Below<'_> {
     }
 
     fn commit(&self, _: &Call, node: &plugin::Node) -> Result<()> {
-        let stability = self.stability.unwrap_or(Stability::File);
-        let verifier = self.fs.commit(self.cx, &*self.node(node)?, stability).map_err(error_out)?;
-        self.verifier.set(self.verifier.get().or(Some(verifier)));
+        // A layer may want more than an unstable write asks for.
+        let asked = self.stability.filter(|it| *it != Stability::Unstable);
+        let node = self.node(node)?;
+        let verifier = self.fs.commit(self.cx, &node, asked.unwrap_or(Stability::File));
+        let verifier = verifier.map_err(error_out)?;
+        if self.is_given(&node) {
+            self.committed.set(Some(verifier));
+        }
         Ok(())
     }
 

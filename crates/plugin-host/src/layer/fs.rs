@@ -180,9 +180,11 @@ impl Fs for Layer {
         let given @ [file] = [&self.given(file)];
         let mut below = self.below(cx, &given);
         below.stability = Some(stability);
-        self.ask(&below, |call| call.commit(&file.out))?;
+        if stability != Stability::Unstable {
+            self.ask(&below, |call| call.commit(&file.out))?;
+        }
         // If the layer has not passed it on, it is still owed.
-        below.verifier.get().map_or_else(|| self.inner.commit(cx, file.node, stability), Ok)
+        below.committed.get().map_or_else(|| self.inner.commit(cx, file.node, stability), Ok)
     }
 
     fn volume(&self, cx: &Cx, node: &Node) -> Result<Volume> {

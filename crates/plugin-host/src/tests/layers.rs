@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::ops::ControlFlow;
 use std::os::fd::BorrowedFd;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use plugin::{Attrs, Call, Data, Entries, Id, Lock, Node, Plugin, Result};
 use vfs::watch::Interest;
 use vfs::{
     ByteRange, Content, Cookie, Detail, Error, Fs, LockMode, New, ReadSink, Rights, SetAttrs,
-    Space, Watch,
+    Space, Stability, Watch,
 };
 
 use super::{Disk, PASSTHROUGH, built_in, compiled, memory, over, user};
@@ -143,6 +145,54 @@ fn adjusted_attributes_show_everywhere_and_grant_nothing() {
     let mirror = owner.open("f", Rights::WRITE).unwrap().mirror().unwrap();
     let lock = |first| mirror.lock(ByteRange { first, last: 9 }, LockMode::Exclusive).unwrap();
     assert_eq!((lock(7).is_some(), lock(8).is_some()), (true, false));
+}
+
+/// Syncs each write, and notes each commit in the file `log`, forgetting to pass it on.
+struct Journaling;
+
+impl Plugin for Journaling {
+    fn write(&self, call: &Call, file: &Node, offset: u64, data: &[u8]) -> Result<usize> {
+        let count = call.below().write(file, offset, data)?;
+        call.below().commit(file).and(Ok(count))
+    }
+
+    fn commit(&self, call: &Call, _: &Node) -> Result<()> {
+        let log = call.below().lookup(&call.below().root()?, b"log")?;
+        call.below().write(&log, 0, b"commit").and(call.below().commit(&log))
+    }
+}
+
+/// Tells of the sizes of the files whose commits reach it.
+struct Synced(Mutex<Vec<u8>>);
+
+impl Plugin for Synced {
+    fn commit(&self, _: &Call, node: &Node) -> Result<()> {
+        self.0.lock().push(node.attrs.size.try_into().unwrap());
+        Ok(())
+    }
+
+    fn control(&self, _: &Call, _: &[u8], out: &Data) -> Result<()> {
+        out.put(&std::mem::take(&mut *self.0.lock()));
+        Ok(())
+    }
+}
+
+#[test]
+fn the_commits_that_a_layer_makes_or_owes_reach_the_storage() {
+    let below = Arc::new(over(&memory(), &built_in!(LAYER, |_, _| Ok(Synced(Mutex::default())))));
+    let layer = over(&(below.clone() as _), &built_in!(LAYER, |_, _| Ok(Journaling)));
+    let (owner, synced) = (user(&layer, 1), || below.control(b"").unwrap().bytes);
+    for (name, size) in [("f", 1), ("log", 20)] {
+        owner.file(name, 0o600);
+        owner.truncate(name, size).unwrap();
+    }
+    let file = owner.node("f");
+    layer.write(&owner.cx, &file, 0, b"x", Stability::Unstable).unwrap();
+    assert_eq!(synced(), [1]);
+    layer.commit(&owner.cx, &file, Stability::Unstable).unwrap();
+    assert_eq!(synced(), []);
+    layer.commit(&owner.cx, &file, Stability::Data).unwrap();
+    assert_eq!(synced(), [20, 1]);
 }
 
 struct Careless;
