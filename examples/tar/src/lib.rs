@@ -7,18 +7,18 @@
 //! The archive may be hostile, but must not be compressed, nor change while it is served.
 
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::error::Error as Cause;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
+use indexmap::IndexMap;
 use plugin::{Attrs, Call, Data, Entries, Entry, Error, Host, Id, Kind, Node, Plugin, Result};
 use tar::EntryType;
 
 plugin::driver!(Tar::open);
 
-/// A name takes some 600 bytes of memory, and one deep path can imply thousands. So an archive may
+/// A name takes some 500 bytes of memory, and one deep path can imply thousands. So an archive may
 /// have this many, and a further one for every so many of its bytes.
 const FREE_NAMES: u64 = 10_000;
 const BYTES_PER_NAME: u64 = 256;
@@ -41,9 +41,8 @@ struct Member {
     start: u64,
     target: Vec<u8>,
     parent: usize,
-    /// A directory's entries in the archive's order, and each one's place among them.
-    entries: Vec<(Vec<u8>, usize)>,
-    places: HashMap<Vec<u8>, usize>,
+    /// A directory's, in the archive's order.
+    entries: IndexMap<Vec<u8>, usize>,
 }
 
 impl Tar {
@@ -63,7 +62,7 @@ impl Tar {
                 return Err("the archive is cut short".into());
             }
             skipped += usize::from(tar.add(&mut entry).is_none());
-            if tar.name_count > most {
+            if tar.name_count.max(tar.members.len() as u64) > most {
                 return Err(format!("the archive has more than {most} names").into());
             }
             budget.set(MAX_HEADER_BYTES);
@@ -91,7 +90,7 @@ impl Tar {
             EntryType::Link => {
                 let found = components(&link)?.iter().try_fold(0, |dir, it| self.child(dir, it));
                 let number = found.filter(|it| self.members[*it].attrs.kind != Kind::DIRECTORY)?;
-                return self.name(&names, |_| number);
+                return self.name(&names, number);
             }
             EntryType::XGlobalHeader => return Some(()),
             _ => return None,
@@ -109,10 +108,8 @@ impl Tar {
             return Some(());
         }
         let (start, target) = (entry.raw_file_position(), link[..link.len().min(4095)].into());
-        self.name(&names, |members| {
-            members.push(Member { attrs, start, target, ..Member::default() });
-            members.len() - 1
-        })
+        self.members.push(Member { attrs, start, target, ..Member::default() });
+        self.name(&names, self.members.len() - 1)
     }
 
     /// Follows no link.
@@ -126,32 +123,26 @@ impl Tar {
         })
     }
 
-    fn name(&mut self, path: &[&[u8]], make: impl FnOnce(&mut Vec<Member>) -> usize) -> Option<()> {
+    fn name(&mut self, path: &[&[u8]], number: usize) -> Option<()> {
         let (name, dirs) = path.split_last()?;
         let dir = self.make_dirs(dirs)?;
         if let Some(old) = self.child(dir, name) {
             let old = &mut self.members[old].attrs;
             old.links -= (old.kind != Kind::DIRECTORY).then_some(1)?;
         }
-        let number = make(&mut self.members);
         self.members[number].attrs.links += 1;
         self.append(dir, name, number);
         Some(())
     }
 
     fn append(&mut self, dir: usize, name: &[u8], number: usize) -> usize {
-        let Member { entries, places, .. } = &mut self.members[dir];
-        match *places.entry(name.into()).or_insert(entries.len()) {
-            place if place == entries.len() => entries.push((name.into(), number)),
-            place => entries[place].1 = number,
-        }
+        self.members[dir].entries.insert(name.into(), number);
         self.name_count += 1;
         number
     }
 
     fn child(&self, dir: usize, name: &[u8]) -> Option<usize> {
-        let dir = &self.members[dir];
-        dir.places.get(name).map(|place| dir.entries[*place].1)
+        self.members[dir].entries.get(name).copied()
     }
 
     fn node(&self, number: usize) -> Node {
@@ -184,7 +175,7 @@ impl Plugin for Tar {
 
     fn list(&self, _: &Call, dir: &Node, after: u64, out: &Entries) -> Result<()> {
         let entries = &self.members[self.number(&dir.id)?].entries;
-        let rest = usize::try_from(after).ok().and_then(|after| entries.get(after..));
+        let rest = usize::try_from(after).ok().and_then(|after| entries.get_range(after..));
         for ((name, number), cookie) in rest.ok_or(Error::BAD_COOKIE)?.iter().zip(after + 1..) {
             if !out.put(&Entry { name: name[..].into(), cookie, node: self.node(*number) }) {
                 break;
@@ -224,10 +215,9 @@ struct Rationed<'a>(File, &'a Cell<usize>);
 
 impl Read for Rationed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        let left = self.1.get().checked_sub(count);
+        let left = self.1.get().checked_sub(buffer.len());
         self.1.set(left.ok_or_else(|| io::Error::other("a member's headers are too long"))?);
-        Ok(count)
+        self.0.read(buffer)
     }
 }
 

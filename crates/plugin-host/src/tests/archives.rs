@@ -64,6 +64,14 @@ fn members_stay_inside_and_carry_no_privilege() {
 }
 
 #[test]
+fn a_global_header_that_is_too_long_to_read_does_not_shift_what_follows() {
+    let long = member(EntryType::XGlobalHeader, "global", "", &vec![b'x'; 2 << 20]);
+    let driver = open(&[long, file("a", "one"), file("b", "two")].concat()).unwrap();
+    assert_eq!(user(&driver, 1).ls("").unwrap(), ["a", "b"]);
+    assert_eq!(user(&driver, 1).cat("b").unwrap(), "two");
+}
+
+#[test]
 fn damaged_archives_are_refused_with_the_cause() {
     let endless_name = member(EntryType::GNULongName, "name", "", &vec![b'x'; 2 << 20]);
     let deep = |top| {
