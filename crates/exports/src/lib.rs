@@ -13,8 +13,8 @@ mod source;
 
 pub use client::{Client, ClientKind, Matcher, Network, Pattern};
 pub use file::{
-    Diagnostic, Diagnostics, Loaded, Location, Severity, for_directory, load, load_for_tenant,
-    real_so_far, spelling,
+    Diagnostic, Diagnostics, Loaded, Location, Severity, for_directory, links_followed, load,
+    load_for_tenant, real_so_far, spelling,
 };
 pub use layer::Layer;
 pub use live::{

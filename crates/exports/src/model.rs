@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rules::{Cloak, IdMap, Unmapped};
 
-use crate::{Client, Layer, Location, Rates, Security, Smb, Source, Transports, spelling};
+use crate::{Client, Layer, Location, Plugin, Rates, Security, Smb, Source, Transports, spelling};
 
 /// One exported path, with the entries of every line that names it.
 #[derive(Clone, Debug)]
@@ -87,6 +87,19 @@ impl Options {
 
     pub fn all_flavours_mut(&mut self) -> impl Iterator<Item = &mut Flavour> {
         self.flavours.iter_mut().chain(self.smb.iter_mut().flat_map(|smb| &mut smb.flavours))
+    }
+
+    /// From the lowest.
+    pub fn plugin_layers(&self) -> impl Iterator<Item = &Plugin> {
+        self.layers.iter().filter_map(|layer| match layer {
+            Layer::Plugin(plugin) => Some(plugin),
+            _ => None,
+        })
+    }
+
+    /// Whether clients see files under the names that the source has for them.
+    pub fn keeps_names(&self) -> bool {
+        self.layers.iter().all(|layer| *layer == Layer::OwnersInXattr)
     }
 
     /// Whether callers of this flavour need a grant.

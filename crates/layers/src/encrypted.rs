@@ -70,9 +70,9 @@ impl Fs for Encrypted {
         self.inner.parent(cx, dir)
     }
 
-    /// No directory of the server's has these names.
-    fn local_path(&self, _: &Node) -> Result<Option<PathBuf>> {
-        Ok(None)
+    /// With the names as they are stored, by which an inner export knows its files.
+    fn local_path(&self, node: &Node) -> Result<Option<PathBuf>> {
+        self.inner.local_path(node)
     }
 
     fn access(&self, cx: &Cx, node: &Node) -> Result<Rights> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drivers::Host;
-use exports::{Entry, Export, Layer, Options, Source, real_so_far};
+use exports::{Entry, Export, Options, Source, real_so_far};
 use layers::{AuditLog, Audited, RangeMap};
 use rustix::fs::{Access, access};
 use vfs::Fs;
@@ -52,8 +52,7 @@ impl Audits {
     /// The entry, of the export at `path`, must have passed [`Self::open`].
     pub(crate) fn stack(&self, map: RangeMap, path: &Path, options: &Options) -> Arc<dyn Fs> {
         let Some(file) = &options.audit else { return Arc::new(map) };
-        let has_local_names = options.layers.iter().all(|layer| *layer == Layer::OwnersInXattr);
-        Arc::new(Audited::new(map, Arc::clone(&self.logs[file]), path, has_local_names))
+        Arc::new(Audited::new(map, Arc::clone(&self.logs[file]), path, options.keeps_names()))
     }
 }
 

@@ -1,18 +1,19 @@
 //! The layers that change what a name leads to: `casefold` and `follow_symlinks`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use exports::{Export, Flavour, Layer, Options, Source};
+use exports::{Export, Flavour, Layer, Options, Plugin, Source};
 use layers::{Bounds, CaseFolded, FollowSymlinks, Spellings};
 use vfs::Fs;
 
+/// The plug-in layers, and whether names are decrypted. A folder has other names under each.
+type View = (Vec<Plugin>, bool);
+
 #[derive(Default)]
 pub(crate) struct Naming {
-    spellings: Arc<Spellings>,
-    /// An encrypted folder may also be served as it is stored, with other names for the same files.
-    decrypted_spellings: Arc<Spellings>,
+    spellings: HashMap<View, Arc<Spellings>>,
     /// The local directories of all exports.
     served: BTreeSet<PathBuf>,
 }
@@ -20,19 +21,20 @@ pub(crate) struct Naming {
 impl Naming {
     pub(crate) fn load(&mut self, exports: &[Export]) {
         let entries = exports.iter().flat_map(|export| &export.entries);
+        let views: HashSet<View> = entries.clone().map(|entry| view(&entry.options)).collect();
+        self.spellings.retain(|view, _| views.contains(view));
         self.served = entries.filter_map(|entry| local_dir(&entry.options)).cloned().collect();
     }
 
     /// `driver` is what lies at the bottom of `fs`.
     pub(crate) fn stack(
-        &self,
+        &mut self,
         mut fs: Arc<dyn Fs>,
         driver: Arc<dyn Fs>,
         (path, options, flavour): (&Path, &Options, &Flavour),
     ) -> Arc<dyn Fs> {
         if flavour.casefold {
-            let decrypts = options.layers.iter().any(|layer| matches!(layer, Layer::Encrypt(_)));
-            let spellings = if decrypts { &self.decrypted_spellings } else { &self.spellings };
+            let spellings = self.spellings.entry(view(options)).or_default();
             fs = Arc::new(CaseFolded::new(fs, driver, Arc::clone(spellings)));
         }
         if flavour.follow_symlinks {
@@ -50,6 +52,11 @@ impl Naming {
         let written = (!options.names_source).then(|| path.to_owned());
         Bounds { root_paths: [dir.clone()].into_iter().chain(written).collect(), barred }
     }
+}
+
+fn view(options: &Options) -> View {
+    let decrypts = options.layers.iter().any(|layer| matches!(layer, Layer::Encrypt(_)));
+    (options.plugin_layers().cloned().collect(), decrypts)
 }
 
 fn local_dir(options: &Options) -> Option<&PathBuf> {

@@ -1,12 +1,13 @@
 //! Plug-ins in volumes, and `tabard control`.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use clap::Args;
-use exports::{Entry, Export, Layer, Options, Plugin, Source, spelling};
+use exports::{Entry, Export, Options, Plugin, Source, links_followed, real_so_far, spelling};
 use plugin_host::{Answer, Controlled, Driver, Library};
 use serde::{Deserialize, Serialize};
 use tenants::sandbox::{CODE_SUFFIX, printable};
@@ -67,24 +68,22 @@ fn load(Plugin { library, .. }: &Plugin) -> Result<Library, String> {
     Library::load(library).map_err(|why| why.to_string())
 }
 
-/// A client that could write to a library could run code in the server.
+/// A client that could write to a library, or to a link on the way, could run code in the server.
 pub(crate) fn check_out_of_reach(exports: &[Export]) -> Result<(), Failure> {
     let entries = || exports.iter().flat_map(|export| &export.entries);
+    let writable: HashSet<&Path> = entries().filter_map(|it| writable_dir(&it.options)).collect();
+    let mut seen = HashSet::new();
     for Entry { options, location, .. } in entries() {
-        for library in libraries(options) {
-            let places = [library.to_owned(), library.canonicalize().unwrap_or_default()];
-            let reaches = |entry: &&Entry| {
-                let Source::Local(dir) = &entry.options.source else { return false };
-                let dirs = [dir.clone(), dir.canonicalize().unwrap_or_else(|_| dir.clone())];
-                entry.options.all_flavours().any(|flavour| !flavour.read_only)
-                    && places.iter().any(|place| dirs.iter().any(|dir| place.starts_with(dir)))
-            };
-            if let Some(Entry { options, .. }) = entries().find(reaches) {
+        for library in libraries(options).filter(|library| seen.insert(*library)) {
+            let mut places = links_followed(library);
+            places.push(real_so_far(library));
+            let mut dirs = places.iter().flat_map(|place| place.ancestors());
+            if let Some(dir) = dirs.find(|dir| writable.contains(dir)) {
                 return Err(Failure::Located(format!(
-                    "{location}: error: the plug-in {} is inside {}, which clients can write to\n \
-                     = help: move the library out of that folder",
+                    "{location}: error: the plug-in {} is reached through {}, which clients can \
+                     write to\n = help: move the library out of that folder",
                     spelling(library),
-                    options.source,
+                    spelling(dir),
                 )));
             }
         }
@@ -92,13 +91,14 @@ pub(crate) fn check_out_of_reach(exports: &[Export]) -> Result<(), Failure> {
     Ok(())
 }
 
+fn writable_dir(options: &Options) -> Option<&Path> {
+    let Source::Local(dir) = &options.source else { return None };
+    options.all_flavours().any(|flavour| !flavour.read_only).then_some(dir)
+}
+
 fn libraries(options: &Options) -> impl Iterator<Item = &Path> {
     let driver = if let Source::Plugin(plugin) = &options.source { Some(plugin) } else { None };
-    let layers = options.layers.iter().filter_map(|layer| match layer {
-        Layer::Plugin(plugin) => Some(plugin),
-        _ => None,
-    });
-    driver.into_iter().chain(layers).map(|plugin| &*plugin.library)
+    driver.into_iter().chain(options.plugin_layers()).map(|plugin| &*plugin.library)
 }
 
 /// The command's side.

@@ -13,7 +13,7 @@ use crate::{Export, Source};
 const MAX_LINKS: usize = 40;
 
 /// The real path of each link that resolving `path` follows.
-pub(super) fn followed(path: &Path) -> Vec<PathBuf> {
+pub fn followed(path: &Path) -> Vec<PathBuf> {
     let (mut links, mut path) = (Vec::new(), path.to_owned());
     while links.len() < MAX_LINKS
         && let Some(first) = path.ancestors().filter(|step| step.is_symlink()).last()

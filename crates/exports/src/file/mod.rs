@@ -34,6 +34,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::diagnostic::{Diagnostic, Diagnostics, Location, Severity};
 pub use self::disk::real_so_far;
+pub use self::links::followed as links_followed;
 use self::loader::Loader;
 use self::report::Input;
 use self::root::Root;

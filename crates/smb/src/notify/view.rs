@@ -24,7 +24,7 @@ impl View<'_> {
         self.export.check_governs(&node, self.cx.will_block)?;
         let is_open = node.attrs.is_dir()
             && fs.access(self.cx, &node)?.contains(Rights::READ | Rights::EXECUTE);
-        if is_open && lies_in((&**fs, self.cx), &dir.id, &node, |own| own == name)? {
+        if is_open && lies_in((self.export, self.cx), &dir.id, &node, |own| own == name)? {
             Ok(node)
         } else {
             Err(Error::Denied)

@@ -65,8 +65,9 @@ pub(crate) fn set_disposition(call: &Call, open: &Arc<Open>, information: &[u8])
 /// counting its target's would have the client delete those first.
 fn has_entries(export: &Shared, cx: &Cx, open: &Open, dir: &Node) -> bool {
     let (fs, link) = (&**export.fs(), open.whence.lock().place.link.clone());
-    let is_symbolic =
-        |link: Link| path::lies_in((fs, cx), &link.dir, dir, |it| link.has_name(it)) == Ok(false);
+    let is_symbolic = |link: Link| {
+        path::lies_in((export, cx), &link.dir, dir, |it| link.has_name(it)) == Ok(false)
+    };
     fs.list(cx, dir, Cookie::START, Detail::Names, &mut |_| ControlFlow::Break(())) == Ok(false)
         && !link.is_some_and(is_symbolic)
 }

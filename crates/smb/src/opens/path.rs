@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use exports::Shared;
-use vfs::{At, Cx, Error, FileKey, Fs, Name, Node, NodeId};
+use vfs::{At, Cx, Error, FileKey, Name, Node, NodeId};
 
 use crate::spelling::{self, is_alike};
 use crate::status::{Result, Status};
@@ -160,18 +160,20 @@ impl Spot {
 }
 
 /// Whether a directory that a look-up has found in `parent` is really there. The target of a symbolic
-/// link is not. Only the server's own storage tells of a link that lies beside its target.
+/// link is not. Only the server's own storage, under its own names, tells of a link that lies beside
+/// its target.
 pub(crate) fn lies_in(
-    (fs, cx): (&dyn Fs, &Cx),
+    (export, cx): (&Shared, &Cx),
     parent: &NodeId,
     dir: &Node,
     is_its_name: impl Fn(&[u8]) -> bool,
 ) -> vfs::Result<bool> {
+    let fs = export.fs();
     let has_name =
         |path: PathBuf| path.file_name().is_some_and(|it| is_its_name(it.as_encoded_bytes()));
     Ok(dir.id != *parent
         && fs.parent(cx, dir)?.id == *parent
-        && fs.local_path(dir)?.is_none_or(has_name))
+        && (!export.options().keeps_names() || fs.local_path(dir)?.is_none_or(has_name)))
 }
 
 pub(super) fn resolve(export: &Shared, cx: &Cx, id: &NodeId) -> Result<Node> {

@@ -2,10 +2,10 @@
 
 use testkit::client::nfs3::{Error, How, SetAttrs};
 use testkit::smb::smbclient;
-use testkit::{Node, isolated};
+use testkit::{Filer, Node, isolated};
 
 use crate::fuse::Mount;
-use crate::site::{AS_USER, Host, Shorthand, Site, TABARD, Tree, USER, patiently};
+use crate::site::{AS_USER, Host, Shorthand, Site, TABARD, Tree, USER, client, patiently};
 
 const ENCRYPT: &str = "encrypt=$TOP/pass";
 
@@ -180,8 +180,8 @@ fn smb_sees_plaintext_and_a_wrong_passphrase_keeps_the_running_table() {
         let server =
             Host::Root.launch().exports(tree.exports(&format!("rw,smb=data,{ENCRYPT}"))).start();
         server.add_user("alice", USER, USER);
-        let smb =
-            |commands| smbclient(&server, "alice", "data", &[], &tree.expand(commands)).unwrap();
+        let run = |commands| smbclient(&server, "alice", "data", &[], &tree.expand(commands));
+        let smb = |commands| run(commands).unwrap();
         smb("mkdir Dir; put $TOP/sent dir/File; rename DIR/file Dir/Moved");
 
         server.write_exports(&tree.exports("rw,smb=data,encrypt=$TOP/wrong"));
@@ -192,8 +192,53 @@ fn smb_sees_plaintext_and_a_wrong_passphrase_keeps_the_running_table() {
         assert!(listing.contains("Moved") && listing.contains("1000000"), "{listing}");
         assert!(!listing.contains("gocryptfs"), "{listing}");
         tree.sh("cmp ../sent ../got");
+        assert!(run("rmdir Dir").unwrap_or_else(|said| said).contains("NOT_EMPTY"));
         smb("deltree Dir");
         assert_eq!(tree.sh("ls -A | xargs"), "gocryptfs.conf gocryptfs.diriv");
+    });
+}
+
+#[test]
+fn an_export_inside_an_encrypted_one_keeps_its_say() {
+    let tree = prepared();
+    let site =
+        Site::start(Host::Root.launch().exports(tree.exports(&format!("rw,{ENCRYPT}"))), tree);
+    let nfs = site.client(USER);
+    let dir = nfs.mkdir(&site.root, "inner", SetAttrs::mode(0o755)).unwrap().handle;
+    let [inside, beside] = [&dir, &site.root].map(|dir| nfs.touch(dir, "file").unwrap().handle);
+    let stored = site.tree.sh("find . -mindepth 1 -type d -printf %P");
+    site.reload(&format!("rw,{ENCRYPT})\n$TOP/export/{stored} 127.0.0.1(rw,grants"));
+    assert_eq!((nfs.cat(&inside), nfs.cat(&beside)), (Err(Error::Acces), Ok(String::new())));
+}
+
+#[test]
+fn a_filer_holds_only_ciphertext_and_loses_nothing_in_a_restart() {
+    isolated(|| {
+        let tree = with_passfile();
+        let mut filer = Filer::start(&tree.path(""));
+        let source = filer.source();
+        let said = run(&tree, &format!("encrypt init {source} --passfile ../pass --cost 10"));
+        assert!(said.starts_with("0\n"), "{said}");
+        let launch = |passfile| {
+            let exports = format!("/vault *(rw,source={source},encrypt=$TOP/{passfile})\n");
+            Host::Root.launch().exports(tree.expand(&exports))
+        };
+        tree.sh("echo other > ../wrong");
+        assert!(launch("wrong").try_start().err().unwrap().log.contains("wrong passphrase"));
+
+        let server = launch("pass").start();
+        let nfs = client(&server, USER);
+        let root = patiently(|| nfs.mount("/vault")).unwrap();
+        let dir = nfs.mkdir(&root, "d".repeat(200), SetAttrs::mode(0o700)).unwrap().handle;
+        let file = nfs.touch(&dir, "file").unwrap().handle;
+        nfs.put(&file, "plain text").unwrap();
+        filer.restart();
+        patiently(|| nfs.put(&file, "P")).unwrap();
+        assert_eq!(nfs.cat(&file).unwrap(), "Plain text");
+        assert_eq!(
+            through_gocryptfs(&tree, "\nimport os; os.system('cat d*/file')\n"),
+            "Plain text"
+        );
     });
 }
 

@@ -49,7 +49,7 @@ fn a_layer_serves_answers_the_administrator_and_outlasts_reloads() {
     assert_fails(site.server.run(&["control", &export, &"x".repeat(5000)]), 2, "4096 bytes");
 
     site.tree.sh(&format!(
-        "cp ../veto.so inside.so
+        "cp ../veto.so inside.so; ln -s ../veto.so link.so; ln -s export/link.so ../indirect.so
         echo 'static int two[2] = {{2}}; int *tabard_plugin_open(void) {{ return two; }}' | {}",
         cc("-xc -", "../later.so")
     ));
@@ -58,6 +58,7 @@ fn a_layer_serves_answers_the_administrator_and_outlasts_reloads() {
         ("later.so", "interface version 2, and this server has version 1"),
         ("veto.so", "refuses: give it patterns"),
         ("export/inside.so?x", "which clients can write to"),
+        ("indirect.so?x", "which clients can write to"),
     ] {
         let exports = site.tree.exports(&format!("rw,layer=plugin:$TOP/{library}"));
         site.server.write_exports(&exports);
@@ -68,6 +69,17 @@ fn a_layer_serves_answers_the_administrator_and_outlasts_reloads() {
         assert!(refusal.code == Some(2) && refusal.log.contains(cause), "{}", refusal.log);
     }
     assert_eq!(nfs.lookup(&site.root, "old.exe").err(), Some(Error::NoEnt));
+}
+
+#[test]
+fn the_names_that_a_layer_hides_are_still_found_in_any_case_without_it() {
+    let exports =
+        "rw,casefold)\n/vetoed *(casefold,source=$TOP/export,layer=plugin:$TOP/veto.so?*.exe";
+    let site = Site::new(exports, &format!("{}; touch old.exe plain", veto("../veto.so")));
+    let nfs = site.client(USER);
+    let vetoed = nfs.mount("/vetoed").unwrap();
+    nfs.lookup(&vetoed, "PLAIN").unwrap();
+    assert_eq!(nfs.lookup(&site.root, "OLD.EXE").err(), None);
 }
 
 #[test]
