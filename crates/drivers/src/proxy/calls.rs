@@ -9,12 +9,12 @@ use rpc::client::{self, Outgoing, Procedure, new_xid};
 use rpc::xdr::{Decoder, Encoder, Garbage};
 use rpc::{Auth, AuthSys, Refusal};
 use smallvec::SmallVec;
-use vfs::{Caller, Cx, Error, Origin, Recent, Result};
+use vfs::{Caller, Cx, Error, FileKey, Origin, Recent, Result};
 
 use super::Remote;
 use super::link::PATIENCE;
 use super::nodes::File;
-use super::wire::{self, CREATE, Handle, LINK, MKNOD, NFS};
+use super::wire::{self, CREATE, Handle, LINK, NFS};
 
 const MAX_GROUPS: usize = 16;
 /// Repeating a change of names can fail because the first try worked, so those are waited for longer.
@@ -39,11 +39,13 @@ pub(super) struct Request<'a> {
     pub groups: [Option<u32>; 3],
     /// Bytes that end the arguments.
     pub data: &'a [u8],
+    /// The directory and name that it claims.
+    pub creates: Option<(FileKey, &'a [u8])>,
 }
 
 impl<'a> Request<'a> {
     pub(super) fn on(handle: &'a Handle, procedure: Procedure) -> Self {
-        Self { procedure, handle, groups: [None; 3], data: &[] }
+        Self { procedure, handle, groups: [None; 3], data: &[], creates: None }
     }
 
     pub(super) fn to(file: &'a File, procedure: Procedure) -> Self {
@@ -55,17 +57,23 @@ impl<'a> Request<'a> {
         self
     }
 
-    fn is_among(&self, first: Procedure, last: Procedure) -> bool {
+    fn changes_names(&self) -> bool {
         self.procedure.program == NFS
-            && (first.number..=last.number).contains(&self.procedure.number)
+            && (CREATE.number..=LINK.number).contains(&self.procedure.number)
     }
 }
 
 pub(super) struct Calls {
     /// The xids of creations that got no reply, by a digest of the call. The client's next try is
     /// sent under the same one, so that the upstream does not take it for a second creation.
-    unanswered: Mutex<Recent<blake3::Hash, (u32, Instant)>>,
+    unanswered: Mutex<Recent<blake3::Hash, Creation>>,
     complained_at: Mutex<Option<Instant>>,
+}
+
+struct Creation {
+    xid: u32,
+    first_sent: Instant,
+    place: (FileKey, Box<[u8]>),
 }
 
 impl Calls {
@@ -74,6 +82,17 @@ impl Calls {
             unanswered: Mutex::new(Recent::new(MAX_UNANSWERED)),
             complained_at: Mutex::new(None),
         }
+    }
+
+    /// The name is being freed. To claim it after that is a new call, which the upstream must not
+    /// answer from its memory of an old one.
+    pub(super) fn forget_creations(&self, dir: FileKey, name: &[u8]) {
+        let mut all = self.unanswered.lock();
+        let is_over = |Creation { first_sent, place, .. }: &Creation| {
+            (place.0, &*place.1) == (dir, name) || first_sent.elapsed() > REMEMBERED_FOR
+        };
+        let over = Vec::from_iter(all.iter().filter(|it| is_over(it.1)).map(|it| *it.0));
+        over.iter().for_each(|digest| _ = all.remove(digest));
     }
 }
 
@@ -92,19 +111,19 @@ impl Remote {
         out.opaque(request.handle.as_bytes());
         args(out);
 
-        let creates = request.is_among(CREATE, MKNOD) || request.is_among(LINK, LINK);
-        let digest = creates.then(|| blake3::hash(&head));
+        let digest = request.creates.map(|_| blake3::hash(&head));
         let earlier = digest.and_then(|digest| self.calls.unanswered.lock().remove(&digest));
         let (xid, first_sent) = earlier
-            .filter(|(_, first_sent)| first_sent.elapsed() < REMEMBERED_FOR)
-            .unwrap_or_else(|| (new_xid(), Instant::now()));
+            .filter(|it| it.first_sent.elapsed() < REMEMBERED_FOR)
+            .map_or_else(|| (new_xid(), Instant::now()), |it| (it.xid, it.first_sent));
         Encoder::new(&mut head).patch_u32(0, xid);
 
-        let patience = if request.is_among(CREATE, LINK) { PATIENCE_WITH_NAMES } else { PATIENCE };
+        let patience = if request.changes_names() { PATIENCE_WITH_NAMES } else { PATIENCE };
         let call = Outgoing { xid, head: &head, tail: request.data, patience };
         let reply = patiently(cx, || self.link.call(cx, call).ok_or(Error::Delay));
-        if let (Err(_), Some(digest)) = (&reply, digest) {
-            self.calls.unanswered.lock().insert(digest, (xid, first_sent));
+        if let (Err(_), Some(digest), Some((dir, name))) = (&reply, digest, request.creates) {
+            let place = (dir, name.into());
+            self.calls.unanswered.lock().insert(digest, Creation { xid, first_sent, place });
         }
         let reply = reply?;
         let decoded = reply.results().and_then(|mut reply| {
@@ -131,12 +150,13 @@ impl Remote {
     }
 }
 
-/// Tries again after a `Delay`, for a client that cannot be told to.
+/// Tries again after a `Delay`, for a client that cannot be told to. What is wanted only in
+/// passing is not waited for.
 pub(super) fn patiently<T>(cx: &Cx, attempt: impl Fn() -> Result<T>) -> Result<T> {
     static WAITERS: AtomicUsize = AtomicUsize::new(0);
     let is_delayed = |outcome: &Result<T>| matches!(outcome, Err(Error::Delay));
     let mut outcome = attempt();
-    if !is_delayed(&outcome) || !matches!(cx.origin, Origin::Smb(..)) {
+    if !is_delayed(&outcome) || !matches!(cx.origin, Origin::Smb(..)) || cx.in_passing {
         return outcome;
     }
     let has_room = WAITERS.fetch_add(1, Relaxed) < MAX_SMB_WAITERS;

@@ -37,7 +37,8 @@ impl Remote {
         out: &mut Vec<u8>,
     ) -> Result<bool> {
         require_file(&file.attrs)?;
-        if offset >= file.mounted.max_file_size {
+        // Servers refuse such offsets. Some hold longer files than they claim to.
+        if offset >= file.mounted.max_file_size.max(file.attrs.size) {
             return self.require(cx, file, Rights::READ).and(Ok(true));
         }
         let (start, end) = (out.len(), offset.saturating_add(count as u64).min(MAX_OFFSET));

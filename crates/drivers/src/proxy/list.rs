@@ -11,7 +11,7 @@ use vfs::{
 use super::Remote;
 use super::calls::Request;
 use super::glimpses::Effect;
-use super::nodes::File;
+use super::nodes::{File, as_owner};
 use super::wire::{self, Handle, READDIR, READDIRPLUS};
 
 /// What a caller declines was fetched in vain, so pages start small and grow.
@@ -123,7 +123,7 @@ impl Remote {
             }
             // Layers still need the attributes, to judge the entry by.
             Err(Error::Denied) => {
-                let found = self.find_as_owner(cx, dir, &entry.name);
+                let found = self.find(&as_owner(cx, dir), dir, &entry.name);
                 if matches!(found, Err(Error::Delay)) {
                     return Err(Error::Delay);
                 }

@@ -35,7 +35,8 @@ impl Remote {
 
         let _lock = self.name_locks.lock(cx, &[(dir.key, name)])?;
         let asked = Instant::now();
-        let outcome = self.call(cx, Request::to(dir, procedure).minding(set.gid), args, results);
+        let request = Request { creates: Some((dir.key, name)), ..Request::to(dir, procedure) };
+        let outcome = self.call(cx, request.minding(set.gid), args, results);
         let delta = self.delta(cx, dir, (asked, Effect::Writes), outcome.map(|it| it.2))?;
         let file = match outcome? {
             (Some(handle), attrs, _) => {

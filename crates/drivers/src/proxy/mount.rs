@@ -24,7 +24,7 @@ const MAX_TRANSFER: u32 = 1 << 20;
 /// What is learnt once, and outlasts connections.
 pub(super) struct Mounted {
     pub root: Handle,
-    /// The root's `fs_id` and `file_id`. Some servers have several handles for it.
+    /// The root's `fs_id` and `file_id`.
     pub root_numbers: (u64, u64),
     pub ids: Ids,
     pub max_read: u32,

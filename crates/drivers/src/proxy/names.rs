@@ -49,21 +49,21 @@ impl Remote {
     }
 
     pub(super) fn remove(self: &Arc<Self>, cx: &Cx, file: &File, at: Place) -> Result<Delta> {
-        let lock = self.name_locks.lock(cx, &[at.key()])?;
+        self.remove_leftovers(cx.will_block);
+        let _lock = self.name_locks.lock(cx, &[at.key()])?;
         self.require_leads(cx, at, file)?;
         let delta = match self.keeper(cx, file, at.dir) {
             Some(keeper) => {
                 let aside = Place { name: keeper.name(), ..at };
-                self.send_rename(cx, file, at, aside).map(|(delta, _)| {
-                    keeper.has_set_aside();
-                    delta
-                })
+                let outcome = self.send_rename(cx, file, at, aside);
+                if matches!(outcome, Ok(_) | Err(Error::Delay)) {
+                    keeper.settle(outcome.map(drop), cx.will_block);
+                }
+                outcome.map(|(delta, _)| delta)
             }
             None => self.send_remove(cx, file, at),
         }?;
-        drop(lock);
         self.feeds.unnamed(file, at.dir.key, at.name);
-        self.remove_leftover(cx.will_block);
         Ok(delta)
     }
 
@@ -86,15 +86,11 @@ impl Remote {
         let kept = replaced.filter(|_| !is_to_itself).and_then(|replaced| {
             let keeper = self.keeper(cx, replaced, to.dir)?;
             self.send_link(cx, replaced, Place { name: keeper.name(), ..to }).ok()?;
-            Some((replaced, keeper))
+            Some(keeper)
         });
         let outcome = self.send_rename(cx, file, from, to);
         replaced.inspect(|replaced| self.glimpses.forget(replaced.key));
-        match kept {
-            Some((_, keeper)) if outcome.is_ok() => keeper.has_set_aside(),
-            Some((_, keeper)) => keeper.discard(cx.will_block),
-            None => {}
-        }
+        kept.into_iter().for_each(|keeper| keeper.settle(outcome.map(drop), cx.will_block));
         if outcome.is_ok() && !is_to_itself {
             let change = if from.dir.key == to.dir.key {
                 Change::Renamed { from: from.name.into() }
@@ -122,7 +118,8 @@ impl Remote {
     }
 
     fn send_link(&self, cx: &Cx, file: &File, at: Place) -> Result<(Option<Attrs>, Delta)> {
-        let request = Request::to(file, LINK).minding(Some(at.dir.attrs.gid));
+        let request = Request { creates: Some(at.key()), ..Request::to(file, LINK) };
+        let request = request.minding(Some(at.dir.attrs.gid));
         let results = |reply: &mut Decoder| Ok((wire::post_op(reply)?, wire::wcc(reply)?));
         let asked = Instant::now();
         let outcome = self.call(cx, request, |out| at.put(out), results);
@@ -133,6 +130,7 @@ impl Remote {
 
     fn send_remove(&self, cx: &Cx, file: &File, at: Place) -> Result<Delta> {
         let request = Request::to(at.dir, if file.attrs.is_dir() { RMDIR } else { REMOVE });
+        self.calls.forget_creations(at.dir.key, at.name);
         let asked = Instant::now();
         let outcome = self.call(cx, request, |out| out.opaque(at.name), wire::wcc);
         self.glimpses.forget(file.key);
@@ -141,6 +139,7 @@ impl Remote {
 
     fn send_rename(&self, cx: &Cx, file: &File, from: Place, to: Place) -> Result<(Delta, Delta)> {
         let request = Request::to(from.dir, RENAME).minding(Some(to.dir.attrs.gid));
+        self.calls.forget_creations(from.dir.key, from.name);
         let args = |out: &mut Encoder| {
             out.opaque(from.name);
             to.put(out);

@@ -36,6 +36,11 @@ impl File {
     }
 }
 
+/// For the server's own decisions, where the caller may not search `dir`.
+pub(super) fn as_owner<'a>(cx: &Cx<'a>, dir: &File) -> Cx<'a> {
+    Cx { caller: Caller { uid: dir.attrs.uid, gid: dir.attrs.gid, groups: &[] }, ..*cx }
+}
+
 impl Remote {
     pub(super) fn file<'a>(&self, node: &'a Node) -> Result<&'a File> {
         node.pin().ok().filter(|file: &&File| file.remote == self.number).ok_or(Error::CrossDevice)
@@ -81,7 +86,7 @@ impl Remote {
             self.find(cx, dir, b".")?;
             return self.root(cx);
         }
-        let parent = self.find(cx, dir, b"..")?;
+        let parent = self.above(cx, dir)?;
         self.require_inside(cx, &parent)?;
         self.node(cx, parent)
     }
@@ -100,8 +105,8 @@ impl Remote {
                 return Ok(());
             }
             // Holding a directory takes no permission on its ancestors. The caller sees none of this.
-            let next = match self.find(cx, here, b"..") {
-                Err(Error::Denied) => self.find_as_owner(cx, here, b".."),
+            let next = match self.above(cx, here) {
+                Err(Error::Denied) => self.above(&as_owner(cx, here), here),
                 next => next,
             };
             match next {
@@ -113,10 +118,17 @@ impl Remote {
         Err(Error::Stale)
     }
 
-    /// For the server's own decisions, where the caller may not search `dir`.
-    pub(super) fn find_as_owner(&self, cx: &Cx, dir: &File, name: &[u8]) -> Result<File> {
-        let caller = Caller { uid: dir.attrs.uid, gid: dir.attrs.gid, groups: &[] };
-        self.find(&Cx { caller, ..*cx }, dir, name)
+    /// Some servers have several handles for the root. Its numbers do not suffice to know it by,
+    /// since Btrfs subvolumes and some filers' snapshots repeat them, so its time must fit too.
+    fn above(&self, cx: &Cx, dir: &File) -> Result<File> {
+        let (found, mounted) = (self.find(cx, dir, b"..")?, &dir.mounted);
+        if found.is_root() || (found.attrs.fs_id, found.attrs.file_id) != mounted.root_numbers {
+            return Ok(found);
+        }
+        let root =
+            self.fetch(&Cx { arrived: None, current: true, ..*cx }, mounted, mounted.root, None)?;
+        let meanwhile = found.attrs.ctime..=self.getattr(cx, &found.handle, found.key)?.ctime;
+        Ok(if meanwhile.contains(&root.attrs.ctime) { root } else { found })
     }
 
     pub(super) fn find(&self, cx: &Cx, dir: &File, name: &[u8]) -> Result<File> {
@@ -136,13 +148,9 @@ impl Remote {
         &self,
         cx: &Cx,
         mounted: &Arc<Mounted>,
-        mut handle: Handle,
+        handle: Handle,
         told: Option<(Attrs, Instant)>,
     ) -> Result<File> {
-        let is_root = |it: Attrs| it.is_dir() && (it.fs_id, it.file_id) == mounted.root_numbers;
-        if told.is_some_and(|(attrs, _)| is_root(attrs)) {
-            handle = mounted.root;
-        }
         let key = mounted.ids.key(&handle);
         let attrs = match told {
             Some((attrs, asked)) => {

@@ -22,7 +22,7 @@ pub(super) struct Opens {
     /// Starts the names that this driver sets files aside under. Those of a run that crashed show.
     prefix: String,
     next_name: AtomicU64,
-    /// Closed while the upstream was down.
+    /// Closed, or perhaps set aside, as the upstream went down.
     leftovers: Mutex<Vec<Aside>>,
 }
 
@@ -99,9 +99,11 @@ impl Remote {
         Some(Keeper { open: Open { remote: Arc::clone(self), key: file.key }, aside })
     }
 
-    pub(super) fn remove_leftover(&self, will_block: &dyn Fn()) {
-        let leftover = self.opens.leftovers.lock().pop();
-        leftover.into_iter().for_each(|aside| self.remove_aside(aside, will_block));
+    /// They would keep a directory that lists as empty from being removed.
+    pub(super) fn remove_leftovers(&self, will_block: &dyn Fn()) {
+        let is_closed = |aside: &mut Aside| !self.opens.files.lock().contains_key(&aside.file);
+        let closed = Vec::from_iter(self.opens.leftovers.lock().extract_if(.., is_closed));
+        closed.into_iter().for_each(|aside| self.remove_aside(aside, will_block));
     }
 
     fn remove_aside(&self, aside: Aside, will_block: &dyn Fn()) {
@@ -127,14 +129,18 @@ impl Keeper {
         &self.aside.name
     }
 
-    pub(super) fn has_set_aside(self) {
+    /// `outcome` is that of the call that was to take the file's own name.
+    pub(super) fn settle(self, outcome: Result<()>, will_block: &dyn Fn()) {
         let Self { open, aside } = self;
-        open.remote.opens.files.lock().entry(open.key).or_default().aside = Some(aside);
-    }
-
-    /// The hidden name was made, but is not needed after all.
-    pub(super) fn discard(self, will_block: &dyn Fn()) {
-        self.open.remote.remove_aside(self.aside, will_block);
+        let Opens { files, leftovers, .. } = &open.remote.opens;
+        match outcome {
+            Ok(()) => files.lock().entry(open.key).or_default().aside = Some(aside),
+            // It may have run, and then the hidden name is the only one.
+            Err(Error::Delay) if leftovers.lock().len() < MAX_LEFTOVERS => {
+                leftovers.lock().push(aside);
+            }
+            Err(_) => open.remote.remove_aside(aside, will_block),
+        }
     }
 }
 

@@ -28,6 +28,9 @@ use crate::xdr::{Decoder, Encoder};
 const TICK: Duration = Duration::from_millis(250);
 /// A call that is unanswered for this long ends the connection, as with Linux's `timeo`.
 const LONGEST_CALL: Duration = Duration::from_secs(60);
+/// How many callers may wait beyond their patience for a server that answers pings. One whose disks
+/// hang does that, and must not take all the workers that a client's connection may have.
+const MAX_OVERDUE: usize = 8;
 /// The most reads that a caller does on behalf of those that gave up.
 const CATCH_UP_STEPS: usize = 4096;
 
@@ -61,6 +64,7 @@ struct State {
 struct Waiter {
     reply: Option<Vec<u8>>,
     asleep: Option<Thread>,
+    is_overdue: bool,
 }
 
 /// One call. Sent again, on any connection, it is a retransmission.
@@ -71,7 +75,7 @@ pub struct Outgoing<'a> {
     pub head: &'a [u8],
     /// Bytes that end the arguments, and are padded here. They are not copied.
     pub tail: &'a [u8],
-    /// How long the server may be wholly silent. One that answers pings is waited for.
+    /// How long the server may be wholly silent. One that answers pings is waited for, by a few.
     pub patience: Duration,
 }
 
@@ -217,7 +221,9 @@ impl Pipeline {
             let quiet = now - state.heard_at.max(sent);
             if now - started > LONGEST_CALL {
                 self.end(state, ErrorKind::TimedOut.into());
-            } else if quiet > call.patience {
+            } else if quiet > call.patience
+                || (now - sent > call.patience && !state.may_stay(call.xid))
+            {
                 state.abandoned.insert(call.xid);
                 state.abandoned_at = now;
                 return Err(Unanswered::Silent);
@@ -278,6 +284,13 @@ impl State {
 
     fn waiter(&mut self, xid: u32) -> &mut Waiter {
         self.waiting.entry(xid).or_default()
+    }
+
+    fn may_stay(&mut self, xid: u32) -> bool {
+        let overdue = self.waiting.values().filter(|waiter| waiter.is_overdue).count();
+        let waiter = self.waiter(xid);
+        waiter.is_overdue |= overdue < MAX_OVERDUE;
+        waiter.is_overdue
     }
 
     fn deliver(&mut self, record: Vec<u8>) {

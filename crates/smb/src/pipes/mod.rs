@@ -188,7 +188,8 @@ impl View for Request<'_> {
 
     /// Those that admit the user, and whose root it may read or search.
     fn share_names(&self) -> Vec<String> {
-        let cx = Cx { will_block: self.will_block, ..self.session.cx() };
+        // A share whose upstream is down must not hold up the list of the others.
+        let cx = Cx { will_block: self.will_block, in_passing: true, ..self.session.cx() };
         let is_reachable = |share: &Shared| {
             let rights = share.fs().root(&cx).and_then(|root| share.fs().access(&cx, &root));
             rights.is_ok_and(|rights| rights.intersects(Rights::READ | Rights::EXECUTE))

@@ -1,7 +1,8 @@
 //! An upstream that is down, frozen or unwilling.
 
 use testkit::client::nfs3::{Error, Stable};
-use testkit::{Signal, wait_for};
+use testkit::smb::smbclient;
+use testkit::{Signal, isolated, wait_for};
 
 use super::{Front, TRUSTING, exports, source};
 use crate::site::{Host, Shorthand, Site, client, patiently};
@@ -49,6 +50,19 @@ fn a_frozen_one_is_sent_nothing_more_and_holds_up_no_other_export() {
 
     upstream.server.signal(Signal::CONT);
     assert_eq!(patiently(|| nfs.cat(&file)).unwrap(), "");
+}
+
+/// Were each share waited for, smbclient would give up.
+#[test]
+fn shares_are_listed_without_waiting_for_it() {
+    isolated(|| {
+        let far = |name| format!("/{name} 127.0.0.1(smb={name},source=nfs://127.0.0.1:9/{name})\n");
+        let exports = ["a", "b", "c"].map(far).concat() + "/near 127.0.0.1(smb=near,source=mem:)\n";
+        let server = Host::Root.launch().exports(exports).start();
+        server.add_user("alice", 1001, 1001);
+        let shares = smbclient(&server, "alice", "IPC$", &["-gL", "127.0.0.1"], "").unwrap();
+        assert!(shares.contains("Disk|near|"), "{shares}");
+    });
 }
 
 #[test]

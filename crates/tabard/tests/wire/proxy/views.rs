@@ -1,9 +1,13 @@
 //! Who callers are on the upstream, and how soon they see what happens there.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use layers::{Answers, DirCache};
 use testkit::client::nfs3::{Error, SetAttrs};
 use testkit::isolated;
-use vfs::Caller;
 use vfs::conformance::Actor;
+use vfs::{Caller, Cx};
 
 use super::{Front, TRUSTING, source};
 use crate::fuse::Mount;
@@ -68,6 +72,23 @@ fn through_fuse_an_open_file_outlives_its_name_and_the_upstreams_restart() {
         drop(file);
         testkit::wait_for("its removal", || upstream.tree.sh("ls -A").is_empty().then_some(()));
     });
+}
+
+#[test]
+fn dircache_keeps_nothing_from_before_a_change_through_an_overlapping_source() {
+    let (upstream, answers) =
+        (Site::new(TRUSTING, "mkdir d; touch d/f"), Arc::new(Answers::new(1 << 20)));
+    let [whole, part] = ["", "d"].map(|below| {
+        let port = Some(upstream.server.port());
+        let proxy = super::conformance::driver(&upstream.tree.path(below), port, false);
+        DirCache::new(Arc::new(proxy), Arc::clone(&answers), Duration::from_secs(3600))
+    });
+    let cx = Cx { arrived: Some(Instant::now()), in_passing: true, ..Cx::new(Caller::ROOT) };
+    let slow = Actor { fs: &whole, cx };
+    let id = slow.node("d/f").id;
+    Actor::new(&part, Caller::ROOT).chmod("f", 0o600).unwrap();
+    slow.resolve(&id).unwrap();
+    assert_eq!(Actor::new(&whole, Caller::ROOT).resolve(&id).unwrap().attrs.mode, 0o600);
 }
 
 #[test]
