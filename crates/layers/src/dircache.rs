@@ -46,11 +46,11 @@ impl DirCache {
 
 impl Fs for DirCache {
     fn root(&self, cx: &Cx) -> Result<Node> {
-        self.node(cx, || Question::Root, None, || self.inner.root(cx))
+        self.node(cx, || Question::Root, None, |cx| self.inner.root(cx))
     }
 
     fn resolve(&self, cx: &Cx, id: &NodeId) -> Result<Node> {
-        self.node(cx, || Question::Resolve(*id), None, || self.inner.resolve(cx, id))
+        self.node(cx, || Question::Resolve(*id), None, |cx| self.inner.resolve(cx, id))
     }
 
     fn lookup(&self, cx: &Cx, at: At) -> Result<Node> {
@@ -58,7 +58,7 @@ impl Fs for DirCache {
             return self.inner.lookup(cx, self.real_at(cx, at)?);
         }
         let question = || Question::Lookup(at.dir.id, at.name.as_bytes().into());
-        self.node(cx, question, Some(at.dir), || {
+        self.node(cx, question, Some(at.dir), |cx| {
             self.inner.lookup(cx, At { dir: &self.inner.resolve(cx, &at.dir.id)?, ..at })
         })
     }

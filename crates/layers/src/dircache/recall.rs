@@ -21,6 +21,12 @@ struct Recalled {
     ids: (u32, u32),
 }
 
+/// An answer that is kept must be no older than the question. One that a driver had at hand might
+/// be from before a change that has already been noted.
+fn to_keep<'a>(cx: &Cx<'a>) -> Cx<'a> {
+    Cx { in_passing: false, arrived: None, ..*cx }
+}
+
 impl DirCache {
     /// The source's node.
     pub(super) fn real<'n>(&self, cx: &Cx, node: &'n Node) -> Result<&'n Node> {
@@ -68,10 +74,10 @@ impl DirCache {
         cx: &Cx,
         question: impl FnOnce() -> Question,
         dir: Option<&Node>,
-        ask: impl FnOnce() -> Result<Node>,
+        ask: impl FnOnce(&Cx) -> Result<Node>,
     ) -> Result<Node> {
         if !self.may_recall(cx) {
-            return ask();
+            return ask(cx);
         }
         let key = self.key(cx, question());
         match self.recall(&key, dir.map(|dir| &dir.attrs)).as_deref() {
@@ -83,7 +89,7 @@ impl DirCache {
             Some(Answer::Absent) => return Err(Error::NotFound),
             Some(Answer::Rights(_) | Answer::Page { .. }) | None => {}
         }
-        let (asked, found) = (self.answers.asking(), ask());
+        let (asked, found) = (self.answers.asking(), ask(&to_keep(cx)));
         match &found {
             // One without a name goes when it is closed, which is no call here.
             Ok(Node { id, key: file, attrs, position, .. }) if attrs.links > 0 => {
@@ -104,7 +110,7 @@ impl DirCache {
         if let Some(Answer::Rights(rights)) = self.recall(&key, Some(&node.attrs)).as_deref() {
             return Ok(*rights);
         }
-        let asked = self.answers.asking();
+        let (asked, cx) = (self.answers.asking(), &to_keep(cx));
         let rights = self.inner.access(cx, &self.inner.resolve(cx, &node.id)?)?;
         self.answers.keep(key, Answer::Rights(rights), asked);
         Ok(rights)
@@ -150,7 +156,7 @@ impl DirCache {
         (after, detail): (Cookie, Detail),
         sink: ListSink,
     ) -> Result<ControlFlow<bool, Cookie>> {
-        let asked = self.answers.asking();
+        let (asked, cx) = (self.answers.asking(), &to_keep(cx));
         let (mut entries, mut next) = (Vec::<Entry>::new(), None);
         let dir = &self.inner.resolve(cx, &dir.id)?;
         let is_last = self.inner.list(cx, dir, after, detail, &mut |entry| {

@@ -35,7 +35,7 @@ impl Owners {
         let dir = real(at.dir)?;
         self.require_in(cx, dir, Rights::EXECUTE)?;
         let at = At { dir: &dir.node, ..at };
-        match self.require(cx, dir, Rights::WRITE) {
+        match self.require(cx, dir, Rights::WRITE | Rights::EXECUTE) {
             Err(Error::Denied) if self.inner.lookup(&self.below(cx), at).is_ok() => {
                 Err(Error::Exists)
             }

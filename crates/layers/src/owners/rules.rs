@@ -4,20 +4,29 @@ use vfs::mode::STICKY;
 use vfs::permission::{
     allows, check_setter, check_values, is_harmless_to_link, obeys, require_dir, require_file,
 };
-use vfs::{AclKind, Cx, Error, Result, Rights, SetAttrs};
+use vfs::{Acl, AclKind, Cx, Error, Result, Rights, SetAttrs};
 
 use super::Owners;
 use super::store::Real;
 
 impl Owners {
-    pub(super) fn rights(&self, cx: &Cx, of: &Real, asked: Rights) -> Result<Rights> {
+    fn deciding_acl(&self, cx: &Cx, of: &Real) -> Result<Option<Acl>> {
         let mode_decides = obeys(&of.attrs, &cx.caller) || of.attrs.mode & 0o070 == 0;
-        let acl = if mode_decides { None } else { self.kept_acl(cx, of, AclKind::Access)? };
+        if mode_decides { Ok(None) } else { self.kept_acl(cx, of, AclKind::Access) }
+    }
+
+    pub(super) fn rights(&self, cx: &Cx, of: &Real, asked: Rights) -> Result<Rights> {
+        let acl = self.deciding_acl(cx, of)?;
         Ok(asked.iter().filter(|&it| allows(&cx.caller, &of.attrs, acl.as_ref(), it)).collect())
     }
 
+    /// One entry must grant all that is wanted. Those of several groups do not add up (acl(5)).
+    fn permits(&self, cx: &Cx, of: &Real, wanted: Rights) -> Result<bool> {
+        Ok(allows(&cx.caller, &of.attrs, self.deciding_acl(cx, of)?.as_ref(), wanted))
+    }
+
     pub(super) fn require(&self, cx: &Cx, of: &Real, wanted: Rights) -> Result<()> {
-        if self.rights(cx, of, wanted)? == wanted { Ok(()) } else { Err(Error::Denied) }
+        if self.permits(cx, of, wanted)? { Ok(()) } else { Err(Error::Denied) }
     }
 
     pub(super) fn require_in(&self, cx: &Cx, dir: &Real, wanted: Rights) -> Result<()> {
@@ -46,7 +55,7 @@ impl Owners {
     pub(super) fn require_linkable(&self, cx: &Cx, node: &Real) -> Result<()> {
         let (attrs, both) = (&node.attrs, Rights::READ | Rights::WRITE);
         let is_allowed = obeys(attrs, &cx.caller)
-            || is_harmless_to_link(attrs) && self.rights(cx, node, both)? == both;
+            || is_harmless_to_link(attrs) && self.permits(cx, node, both)?;
         if is_allowed && !attrs.is_dir() { Ok(()) } else { Err(Error::NotPermitted) }
     }
 

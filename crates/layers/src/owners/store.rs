@@ -123,6 +123,14 @@ impl Owners {
         self.inner.set_xattr(&self.for_records(cx), node, record::NAME, edit)
     }
 
+    fn remove_record(&self, cx: &Cx, node: &Node) -> Result<()> {
+        match self.inner.set_xattr(&self.for_records(cx), node, record::NAME, XattrEdit::Remove) {
+            // A server that may not do this may not take the file over either.
+            Err(Error::NoAttribute | Error::Unsupported | Error::Denied) => Ok(()),
+            removed => removed.map(drop),
+        }
+    }
+
     /// Gives a node the owner and mode of `wanted`.
     pub(super) fn keep(&self, cx: &Cx, of: &Real, wanted: &Attrs) -> Result<Delta> {
         if of.has_record {
@@ -130,6 +138,10 @@ impl Owners {
         }
         if self.can_hold_record(&of.attrs) {
             return self.adopt(cx, of, Record::of(wanted));
+        }
+        // Its old owner could write any record, which would count once the file is the server's.
+        if self.can_hold_record(wanted) {
+            self.remove_record(cx, &of.node)?;
         }
         let set = SetAttrs {
             uid: Some(wanted.uid).filter(|uid| *uid != of.attrs.uid),

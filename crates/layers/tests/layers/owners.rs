@@ -92,6 +92,28 @@ fn a_record_counts_only_where_none_but_the_keeper_could_write_it() {
 }
 
 #[test]
+fn a_forged_record_does_not_come_to_count_when_its_file_changes_hands() {
+    let disk = Disk::new();
+    plant(&disk, "forged", (9, 0o644), Some("0:0:4777"));
+    let fs = Owners::new(disk.fs.clone(), Caller::ROOT);
+    assert_eq!(Actor::new(&fs, Caller::ROOT).chown("forged", 0).unwrap().mode, 0o644);
+}
+
+#[test]
+fn the_rights_of_two_groups_do_not_add_up() {
+    let (_disk, fs) = kept();
+    let joe = Actor::new(&*fs, JOE);
+    joe.dir("d", 0o700);
+    joe.file("d/f", 0o600);
+    let groups = vec![(10, Rights::WRITE), (11, Rights::EXECUTE)];
+    joe.set_acl("d", AclKind::Access, Some(&Acl { groups, ..Acl::from_mode(0o700) })).unwrap();
+    let member = Actor::new(&*fs, Caller { groups: &[10, 11], ..EZK });
+    assert!(member.find("d/f").is_ok());
+    assert_eq!(member.remove("d/f"), Err(Error::Denied));
+    assert_eq!(member.make("d/g", New::File, SetAttrs::default()).err(), Some(Error::Denied));
+}
+
+#[test]
 fn an_old_file_keeps_its_acl_and_loses_its_true_mode_when_it_gets_a_record() {
     let (disk, fs) = kept();
     plant(&disk, "old", (700, 0o4400), None);

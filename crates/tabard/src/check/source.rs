@@ -10,7 +10,7 @@ use layers::{Answers, DirCache, ReadOnly};
 use parking_lot::Mutex;
 use serde::Serialize;
 use vfs::conformance::{CASES, Case};
-use vfs::{Caller, Cx, Error, Fs, Rights, Volume};
+use vfs::{Caller, Cx, Error, Fs, Rights, SetAttrs, SetTime, Volume};
 
 use super::reading;
 use super::scratch::{Scratch, patiently};
@@ -79,7 +79,7 @@ pub(crate) fn check_source(
     let scratch = scratch.map_err(|why| Failure::Usage(format!("cannot check {source}: {why}")))?;
 
     let mut cases = Vec::new();
-    for case in if read_only { reading::CASES } else { CASES } {
+    let ran = if read_only { reading::CASES } else { CASES }.iter().try_for_each(|case| {
         let mut outcome = run(case, &*fs, &volume);
         if matches!(options.source, Source::Nfs(_)) && BEYOND_NFS_3.contains(&case.name) {
             outcome.result = Verdict::Unsupported;
@@ -87,9 +87,10 @@ pub(crate) fn check_source(
         let shown = if output.json { Ok(()) } else { output.print(&outcome.to_string()) };
         cases.push(outcome);
         let reset = scratch.iter().try_for_each(Scratch::reset);
-        reset.context(format_args!("cannot empty {source} after {}", case.name)).and(shown)?;
-    }
-    scratch.map_or(Ok(()), Scratch::give_back).context(format_args!("cannot restore {source}"))?;
+        reset.context(format_args!("cannot empty {source} after {}", case.name)).and(shown)
+    });
+    let restored = scratch.map_or(Ok(()), Scratch::give_back);
+    ran.and(restored.context(format_args!("cannot restore {source}")))?;
 
     let count = |verdict| cases.iter().filter(|case| case.result == verdict).count();
     let [passed, failed, unsupported] =
@@ -105,11 +106,12 @@ fn stack(mut fs: Arc<dyn Fs>, options: &Options) -> Arc<dyn Fs> {
     if options.flavours[0].read_only { Arc::new(ReadOnly::new(fs)) } else { fs }
 }
 
-/// Asks for the mode that the root has already.
+/// Asks for a time that the root has already. The source may hold data, and setting even the same
+/// mode would have `owners=xattr` close it to others.
 fn refuses_changes(fs: &dyn Fs) -> bool {
     let cx = Cx::new(Caller::ROOT);
     let answer = fs.root(&cx).and_then(|root| {
-        let same = vfs::SetAttrs { mode: Some(root.attrs.mode), ..Default::default() };
+        let same = SetAttrs { atime: Some(SetTime::To(root.attrs.atime)), ..Default::default() };
         fs.set_attrs(&cx, &root, &same, None)
     });
     answer.err() == Some(Error::ReadOnly)

@@ -17,11 +17,25 @@ fn an_ordinary_user_checks_a_folder_with_owners() {
     let tree = Tree::within("/dev/shm".as_ref(), "").given_to_user();
     // The build's folder may be closed to that user.
     let check = format!("setpriv --reuid 1000 --regid 1000 --clear-groups /dev/fd/3 3< {TABARD:?}");
-    let check = |options| tree.sh(&format!("{check} check --state ../state --source . {options}"));
-    assert!(check("2>&1 || true").contains("root cannot take it over"));
-    let said = check("-o owners=xattr");
+    let check =
+        |dir, rest| tree.sh(&format!("{check} check --state ../state --source {dir} {rest}"));
+    assert!(check(".", "2>&1 || true").contains("root cannot take it over"));
+    let said = check(".", "-o owners=xattr");
     assert!(said.ends_with(" passed, 0 failed, 0 unsupported"), "{said}");
     assert_eq!(tree.sh("ls -A"), "");
+
+    tree.sh("mkdir ../closed; touch ../closed/data; chown -R 1000 ../closed; chmod 555 ../closed");
+    assert!(check("../closed", "-o owners=xattr 2>&1 || true").contains("it holds \"data\""));
+    assert_eq!(tree.mode("../closed"), 0o555);
+}
+
+#[test]
+fn a_run_that_stops_early_gives_the_folder_back() {
+    let tree = Tree::new("chown 7 .; chmod 750 .");
+    let said =
+        tree.sh(&format!("{TABARD:?} check --state ../state --source . 2>&1 > /dev/full || true"));
+    assert!(said.contains("cannot write the result"), "{said}");
+    assert_eq!(tree.sh("ls -A; stat -c '%a %u' ."), "750 7");
 }
 
 #[test]
