@@ -25,8 +25,8 @@ pub(crate) struct Row<'a> {
     offset: u64,
     number: u64,
     kind: Kind,
-    /// With its directory's attributes first, if the caller may be shown the node.
-    node: Option<(&'a Attrs, NodeId, Attrs)>,
+    /// If the caller may be shown the node. With how long the kernel may keep its name.
+    node: Option<(NodeId, Attrs, Duration)>,
 }
 
 /// A reply that is filled row by row.
@@ -49,7 +49,7 @@ impl Tree {
                 }
             }
             let mut has_rows = from.offset < DOTS;
-            let after = cookie_at(from.offset);
+            let (after, name_for) = (cookie_at(from.offset), self.names_cached(cx, dir));
             let listed = self.fs.list(cx, dir, after, Detail::AttributesAndIds, &mut |entry| {
                 let row = Row {
                     name: OsStr::from_bytes(entry.name.as_bytes()),
@@ -57,7 +57,7 @@ impl Tree {
                     // The C library skips an entry whose number is 0.
                     number: entry.id.map_or(entry.file_id.max(ROOT), |id| inodes::number_of(&id)),
                     kind: entry.attrs.map_or(Kind::File, |attrs| attrs.kind),
-                    node: entry.id.zip(entry.attrs).map(|(id, attrs)| (&dir.attrs, id, attrs)),
+                    node: entry.id.zip(entry.attrs).map(|(id, attrs)| (id, attrs, name_for)),
                 };
                 if !page.push(self, &row) {
                     return ControlFlow::Break(());
@@ -103,10 +103,10 @@ impl Page for ReplyDirectoryPlus {
             !self.add_with_ttls(attr.ino, *offset, name, cached_for, &name_for, attr, GENERATION)
         };
         let mut inodes = tree.inodes.lock();
-        if let Some((dir, id, attrs)) = &row.node
+        if let Some((id, attrs, name_for)) = &row.node
             && let Some(number) = inodes.place(id, row.number)
         {
-            let has_room = add(tree.entry_numbered(number, dir, attrs));
+            let has_room = add(tree.entry_numbered(number, attrs, *name_for));
             if has_room {
                 inodes.remember(id, number);
             }

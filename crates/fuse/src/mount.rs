@@ -26,6 +26,8 @@ pub struct Settings {
     /// What the mount table shows as the source.
     pub name: String,
     pub views: Views,
+    /// Nothing else changes the source while it is mounted.
+    pub is_sole_writer: bool,
     pub read_only: bool,
     pub no_exec: bool,
     /// Changes to names and attributes are on stable storage when they return.

@@ -47,7 +47,7 @@ impl Tree {
             // Number 0 says that there is none, and lets the kernel remember that.
             Err(Error::NotFound) if self.is_cached => Ok(Entry {
                 node: Described::blank(0, Kind::File),
-                name_for: self.names_cached(&at.dir.attrs),
+                name_for: self.names_cached(cx, at.dir),
             }),
             Err(error) => Err(error.into()),
         })

@@ -53,7 +53,8 @@ impl Requests {
 
     fn negotiate(&self, config: &mut KernelConfig) -> io::Result<()> {
         // Attributes that come with a listing help only if the kernel may keep them.
-        let lists_attributes = self.tree.is_cached && self.tree.settings.readdirplus;
+        let lists_attributes =
+            self.tree.is_cached && self.tree.is_immutable && self.tree.settings.readdirplus;
         let welcome = if lists_attributes { WELCOME | READDIRPLUS } else { WELCOME };
         config.set_max_write(MAX_TRANSFER).ok();
         config.set_max_background(MAX_BACKGROUND).ok();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fuser::{Errno, FopenFlags, INodeNo};
 use locks::Arbiter;
 use parking_lot::Mutex;
-use vfs::{Attrs, Caller, Cx, Error, Fs, Kind, Node, NodeId, Rights};
+use vfs::{Acl, AclKind, Attrs, Caller, Cx, Error, Fs, Kind, Node, NodeId, Rights};
 
 use crate::credentials::Credentials;
 use crate::handles::Handles;
@@ -16,7 +16,7 @@ use crate::refusal::{Outcome, patiently};
 use crate::replies::{Described, Entry};
 use crate::{Settings, Views};
 
-/// How late a new snapshot, or the end of one, may show.
+/// How late a change may show that the kernel did not make, such as a new snapshot.
 const CACHED_FOR: Duration = Duration::from_secs(1);
 
 pub(crate) struct Tree {
@@ -27,6 +27,7 @@ pub(crate) struct Tree {
     pub is_immutable: bool,
     /// Whether the kernel may keep names and attributes, and show them to any user.
     pub is_cached: bool,
+    has_acls: bool,
     root: NodeId,
 }
 
@@ -48,7 +49,9 @@ impl Tree {
             inodes: Mutex::default(),
             handles: Handles::new(arbiter, settings.max_open),
             is_immutable: volume.immutable,
-            is_cached: volume.immutable && !volume.has_acls && settings.views == Views::Alike,
+            is_cached: (volume.immutable || settings.is_sole_writer)
+                && settings.views == Views::Alike,
+            has_acls: volume.has_acls,
             settings,
             root,
         })
@@ -80,15 +83,16 @@ impl Tree {
             true => inodes::number_of(&node.id),
             false => inodes::private_number_of(&node.id, cx.caller.uid),
         };
+        let name_for = self.names_cached(cx, dir);
         let mut inodes = self.inodes.lock();
         let number = inodes.place(&node.id, wanted).ok_or(Errno::ENFILE)?;
         inodes.remember(&node.id, number);
-        Ok(self.entry_numbered(number, &dir.attrs, &node.attrs))
+        Ok(self.entry_numbered(number, &node.attrs, name_for))
     }
 
-    pub(crate) fn entry_numbered(&self, number: u64, dir: &Attrs, attrs: &Attrs) -> Entry {
+    pub(crate) fn entry_numbered(&self, number: u64, attrs: &Attrs, name_for: Duration) -> Entry {
         let is_judged_by_lookup = matches!(attrs.kind, Kind::Fifo | Kind::Socket);
-        let name_for = if is_judged_by_lookup { Duration::ZERO } else { self.names_cached(dir) };
+        let name_for = if is_judged_by_lookup { Duration::ZERO } else { name_for };
         Entry { node: self.described(number, attrs), name_for }
     }
 
@@ -97,8 +101,13 @@ impl Tree {
     }
 
     /// The kernel follows a cached name without asking whether the user may search its directory.
-    pub(crate) fn names_cached(&self, dir: &Attrs) -> Duration {
-        if self.is_cached && dir.mode & 0o111 == 0o111 { CACHED_FOR } else { Duration::ZERO }
+    pub(crate) fn names_cached(&self, cx: &Cx, dir: &Node) -> Duration {
+        let acl_agrees = || match self.fs.acl(cx, dir, AclKind::Access) {
+            Ok(Some(acl)) => lets_all_search(&acl),
+            Ok(None) | Err(_) => false,
+        };
+        let all_may_search = || dir.attrs.mode & 0o111 == 0o111 && (!self.has_acls || acl_agrees());
+        if self.is_cached && all_may_search() { CACHED_FOR } else { Duration::ZERO }
     }
 
     /// Whether a file can become hidden from someone who has it open.
@@ -131,4 +140,10 @@ impl Tree {
     pub(crate) fn require(&self, cx: &Cx, node: &Node, needed: Rights) -> Outcome<()> {
         if self.fs.access(cx, node)?.contains(needed) { Ok(()) } else { Err(Errno::EACCES.into()) }
     }
+}
+
+/// Of the entries that the mode does not show.
+fn lets_all_search(acl: &Acl) -> bool {
+    let named = acl.users.iter().chain(&acl.groups).map(|(_, rights)| rights);
+    named.chain([&acl.owning_group]).all(|rights| rights.contains(Rights::EXECUTE))
 }

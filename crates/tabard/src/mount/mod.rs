@@ -11,7 +11,7 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use drivers::{Host, HostSettings};
-use exports::{Authorities, Export, Options, Severity, Source, real_so_far, spelling};
+use exports::{Authorities, Export, Layer, Options, Severity, Source, real_so_far, spelling};
 use fuse::{Mountable, Views};
 use locks::Arbiter;
 use rules::Unmapped;
@@ -152,6 +152,7 @@ fn fuse_settings(args: &MountArgs, options: &Options, descriptors: usize) -> fus
     fuse::Settings {
         name,
         views,
+        is_sole_writer: options.layers.iter().any(|layer| matches!(layer, Layer::Encrypt(_))),
         read_only: flavour.read_only,
         no_exec: args.forbids_programs(),
         sync: options.sync,

@@ -3,7 +3,31 @@
 use testkit::isolated;
 
 use super::{Mount, on_each_source};
-use crate::site::Tree;
+use crate::site::{TABARD, Tree};
+
+#[test]
+fn the_kernel_keeps_no_encrypted_name_that_someone_may_not_look_up() {
+    isolated(|| {
+        let tree = Tree::new("(umask 077; echo secret > ../pass)");
+        tree.sh(&format!("{TABARD} encrypt init . --passfile ../pass --cost 10"));
+        Mount::of_export(&tree, "encrypt=$TOP/pass").python(
+            r#"
+for name, acl in [("mode", "o::r"), ("user", "u:2:r"), ("group", "g:2:r"), ("own", "g::r,u:3:rx")]:
+    os.mkdir(name, 0o755), os.chown(name, 0, 2 if name == "own" else 0)
+    same(os.system(f"setfacl -m {acl} {name}"), 0), put(f"{name}/f"), os.stat(f"{name}/f")
+    fails(ENOENT, os.stat, f"{name}/absent")
+    with user(2):
+        fails(EACCES, os.stat, f"{name}/f"), fails(EACCES, os.stat, f"{name}/absent")
+
+fails(ENOENT, os.stat, "f"), put("f", b"new"), os.link("f", "g")
+same((os.stat("f").st_size, os.stat("f").st_nlink), (3, 2))
+same(os.system("setfacl -m o::- g"), 0), same(mode("f"), 0o640)
+with user(2):
+    fails(EACCES, get, "f")
+"#,
+        );
+    });
+}
 
 #[test]
 fn modes_bind_every_user_whatever_others_have_looked_at() {
