@@ -2,6 +2,7 @@
 //!
 //! This crate knows no protocol: what a tenant runs is its caller's business.
 
+pub mod backend;
 pub mod cgroup;
 mod contact;
 mod folder;

@@ -2,10 +2,13 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, ErrorKind, Seek, Write};
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 /// The node is root, so its own `PATH` is not trusted to choose programs.
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -56,28 +59,81 @@ impl Tool {
         arguments: &[&str],
         input: impl Into<Stdio>,
     ) -> io::Result<Output> {
+        self.command().args(arguments).stdin(input).output().map_err(|error| self.no_start(&error))
+    }
+
+    pub(crate) fn command(&self) -> Command {
+        let mut command = Command::new(self.program);
+        command.env_clear().env("PATH", PATH);
+        command
+    }
+
+    /// [`run_within`], for a [command](Self::command) of this program.
+    pub(crate) fn run_within(&self, command: &mut Command, time: Duration) -> io::Result<Vec<u8>> {
+        let named = |error: io::Error| match error.kind() {
+            ErrorKind::NotFound => self.no_start(&error),
+            _ => error,
+        };
+        run_within(command, time).map_err(named)
+    }
+
+    fn no_start(&self, error: &io::Error) -> io::Error {
         let Self { program, package } = self;
-        let mut command = Command::new(program);
-        command.args(arguments).env_clear().env("PATH", PATH).stdin(input);
-        command.output().map_err(|error| match error.kind() {
+        match error.kind() {
             ErrorKind::NotFound => io::Error::new(
                 ErrorKind::Unsupported,
                 format!("the program {program} is missing; install the package {package}"),
             ),
             kind => io::Error::new(kind, format!("{program} did not start: {error}")),
-        })
+        }
     }
 
     pub(crate) fn complaint(&self, output: &Output) -> io::Error {
-        /// The rest is detail, and can be long.
-        const LINES: usize = 4;
-        let said = [&output.stderr, &output.stdout].map(|text| String::from_utf8_lossy(text));
-        let lines = said.iter().flat_map(|text| text.lines()).map(str::trim);
-        let lines: Vec<_> = lines.filter(|line| !line.is_empty()).take(LINES).collect();
-        // e2fsck names the tenant's files.
-        let text = lines.join("; ").replace(char::is_control, "?");
-        io::Error::other(format!("{} failed ({}): {text}", self.program, output.status))
+        complaint(self.program, output)
     }
+}
+
+/// Returns what the program printed. When its time is up it is killed, with its children.
+pub(crate) fn run_within(command: &mut Command, time: Duration) -> io::Result<Vec<u8>> {
+    const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+    let program = command.get_program().display().to_string();
+    // A pipe would have to be drained, and a child that lingers would keep it open.
+    let sink = || io::Result::Ok(File::from(memfd_create("output", MemfdFlags::CLOEXEC)?));
+    let (stdout, stderr) = (sink()?, sink()?);
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let mut child = command.process_group(0).spawn().step(format_args!("run {program}"))?;
+    let deadline = Instant::now() + time;
+    let status = loop {
+        match child.try_wait()? {
+            Some(status) => break status,
+            None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
+            None => {
+                kill_process_group(Pid::from_child(&child), Signal::KILL)?;
+                // It may be stuck in a file system.
+                std::thread::Builder::new().spawn(move || child.wait())?;
+                let why = format!("{program} did not finish in {time:?}");
+                return Err(io::Error::new(ErrorKind::TimedOut, why));
+            }
+        }
+    };
+    let read = |mut file: File| {
+        let mut bytes = Vec::new();
+        file.rewind()?;
+        file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    let output = Output { status, stdout: read(stdout)?, stderr: read(stderr)? };
+    if status.success() { Ok(output.stdout) } else { Err(complaint(&program, &output)) }
+}
+
+fn complaint(program: &str, output: &Output) -> io::Error {
+    /// The rest is detail, and can be long.
+    const LINES: usize = 4;
+    let said = [&output.stderr, &output.stdout].map(|text| String::from_utf8_lossy(text));
+    let lines = said.iter().flat_map(|text| text.lines()).map(str::trim);
+    let lines: Vec<_> = lines.filter(|line| !line.is_empty()).take(LINES).collect();
+    // e2fsck names the tenant's files.
+    let text = lines.join("; ").replace(char::is_control, "?");
+    io::Error::other(format!("{program} failed ({}): {text}", output.status))
 }
 
 #[cfg(test)]

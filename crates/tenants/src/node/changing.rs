@@ -1,13 +1,14 @@
 //! Changing a tenant's terms, files, size and ids, with no more of a pause than each needs.
 
 use super::parts::state_size;
+use super::storage::Storage;
 use super::tenant::{Life, Tenant};
 use super::{Node, Plan, Refusal};
 use crate::contact::Contact;
 use crate::folder::Files;
 use crate::name::Name;
 use crate::record::{Phase, Record};
-use crate::volume::{Resized, Volume};
+use crate::volume::Resized;
 
 /// A record with the files that go with it.
 struct Version {
@@ -151,7 +152,7 @@ impl Tenant {
     fn resize(&self, life: &mut Life, size: u64) -> Result<u64, Refusal> {
         let (volume, state) = (self.volume()?, self.state()?);
         let before = volume.usage()?.size;
-        let mut resize = |volume: &Volume, size| -> Result<(), Refusal> {
+        let mut resize = |volume: &Storage, size| -> Result<(), Refusal> {
             if volume.resize(size)? == Resized::NeedsPause {
                 let _volume = self.claim_volume()?;
                 self.stop(life)?;

@@ -62,6 +62,7 @@ impl Tenant {
             Phase::Removed => self.release(life)?,
             Phase::Boarding | Phase::Purging => {
                 self.release(life)?;
+                self.delete_shared()?;
                 self.folder.delete()?;
                 life.is_purged = true;
                 self.standing.lock().health = Health::Gone;

@@ -3,8 +3,10 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Refusal;
+use crate::backend::Backend;
 use crate::cgroup::Cgroups;
 use crate::contact::Contact;
 use crate::name::FileName;
@@ -34,11 +36,17 @@ pub(super) struct Machine {
     pub state: PathBuf,
     pub program: Box<dyn Program>,
     pub cgroups: Option<Cgroups>,
+    /// Where volumes are, if not in images.
+    pub backend: Option<Arc<Backend>>,
     lacks: Vec<(Safeguard, String)>,
 }
 
 impl Machine {
-    pub(super) fn survey(state: PathBuf, program: Box<dyn Program>) -> Self {
+    pub(super) fn survey(
+        state: PathBuf,
+        program: Box<dyn Program>,
+        backend: Option<Arc<Backend>>,
+    ) -> Self {
         let cgroups = Cgroups::open(&state);
         let of_sandbox = |Missing { layer, why }| (Safeguard::Sandbox(layer), why);
         let mut lacks: Vec<_> = sandbox::missing_layers().into_iter().map(of_sandbox).collect();
@@ -47,7 +55,7 @@ impl Machine {
         for (safeguard, why) in &lacks {
             tracing::warn!("this machine lacks the layer {safeguard}: {why}");
         }
-        Self { state, program, cgroups: cgroups.ok(), lacks }
+        Self { state, program, cgroups: cgroups.ok(), backend, lacks }
     }
 
     /// No tenant goes without a layer unless its terms say so.

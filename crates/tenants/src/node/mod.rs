@@ -15,6 +15,7 @@ mod machine;
 mod parts;
 mod plan;
 mod roster;
+mod storage;
 mod tenant;
 mod view;
 
@@ -27,6 +28,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::backend::Backend;
 use crate::folder::Folder;
 use crate::name::Name;
 use crate::network::Network;
@@ -78,8 +80,17 @@ pub struct Node {
 impl Node {
     /// Reads the records in `state`, which the caller keeps other nodes out of.
     pub fn open(state: &Path, program: Box<dyn Program>) -> io::Result<Self> {
+        Self::open_on(state, program, None)
+    }
+
+    /// With a `backend`, tenants' volumes are directories there.
+    pub fn open_on(
+        state: &Path,
+        program: Box<dyn Program>,
+        backend: Option<Arc<Backend>>,
+    ) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(Folder::all_in(state))?;
-        let machine = Arc::new(Machine::survey(state.canonicalize()?, program));
+        let machine = Arc::new(Machine::survey(state.canonicalize()?, program, backend));
         let mut roster = Roster::read(&machine)?;
         roster.all().iter().try_for_each(Tenant::start_keeper)?;
         Ok(Self { machine, roster: Mutex::new(roster) })

@@ -10,14 +10,13 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
+use super::storage::{Part, Storage};
 use super::tenant::{Life, Tenant};
 use super::{Health, Refusal};
 use crate::cgroup::{Cgroup, Limits};
-use crate::folder::Disk;
 use crate::network::{Network, NetworkSpec};
 use crate::record::{Record, Safeguard, Terms};
 use crate::sandbox::{self, Error, Exit, Identity, Layer, Process, Spec};
-use crate::volume::Volume;
 
 /// For a server to answer, or a check to finish.
 const TIME_TO_START: Duration = Duration::from_secs(60);
@@ -29,20 +28,20 @@ const MISTAKEN: Exit = Exit::Code(2);
 impl Tenant {
     pub(super) fn create_volumes(&self, size: u64, owner: u32) -> io::Result<()> {
         let (volume, state) = side_by_side(
-            || Volume::create(&self.folder.volume().image, size, owner),
-            || Volume::create(&self.folder.state().image, state_size(size), owner),
+            || self.create_part(Part::Data, size, owner),
+            || self.create_part(Part::State, state_size(size), owner),
         )?;
         volume.and(state)
     }
 
-    pub(super) fn volume(&self) -> io::Result<Volume> {
-        let volume = attach(&self.folder.volume())?;
+    pub(super) fn volume(&self) -> io::Result<Storage> {
+        let volume = self.attach(Part::Data)?;
         self.standing.lock().volume = Some(volume.clone());
         Ok(volume)
     }
 
-    pub(super) fn state(&self) -> io::Result<Volume> {
-        attach(&self.folder.state())
+    pub(super) fn state(&self) -> io::Result<Storage> {
+        self.attach(Part::State)
     }
 
     pub(super) fn cgroup(&self, terms: &Terms) -> Option<Cgroup> {
@@ -131,8 +130,7 @@ impl Tenant {
     pub(super) fn release(&self, life: &mut Life) -> io::Result<()> {
         self.disconnect(life)?;
         self.standing.lock().volume = None;
-        let disks = [self.folder.state(), self.folder.volume()];
-        disks.iter().try_for_each(|disk| Volume::detach(&disk.image, &disk.mount_point))
+        [Part::State, Part::Data].into_iter().try_for_each(|part| self.detach(part))
     }
 
     fn confined<T>(
@@ -157,7 +155,7 @@ impl Tenant {
             program: self.machine.program.path(),
             arguments,
             volume: &room.volume.root(),
-            state: room.state.map(Volume::root).as_deref(),
+            state: room.state.map(Storage::root).as_deref(),
             config: room.config,
             id_map: &record.ids.kernel_map(),
             network: room.network.map(Network::namespace),
@@ -173,15 +171,15 @@ impl Tenant {
 }
 
 pub(super) struct Furniture {
-    volume: Volume,
-    state: Volume,
+    volume: Storage,
+    state: Storage,
     pub network: Network,
 }
 
 /// What one run of the program sees. A check has no state.
 struct Room<'a> {
-    volume: &'a Volume,
-    state: Option<&'a Volume>,
+    volume: &'a Storage,
+    state: Option<&'a Storage>,
     network: Option<&'a Network>,
     config: &'a Path,
 }
@@ -192,10 +190,6 @@ pub(super) fn state_size(volume_size: u64) -> u64 {
     const MOST_MIB: u64 = 16 << 10;
     const SHARE: u64 = 128;
     MOST_MIB.min(LEAST_MIB + (volume_size >> 20) / SHARE) << 20
-}
-
-fn attach(disk: &Disk) -> io::Result<Volume> {
-    Volume::attach(&disk.image, &disk.mount_point)
 }
 
 /// Most of a boarding is spent waiting for other programs, and for the disk.

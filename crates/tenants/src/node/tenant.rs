@@ -12,12 +12,12 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::backoff::Backoff;
 use super::machine::Machine;
+use super::storage::Storage;
 use super::{Health, Refusal};
 use crate::folder::Folder;
 use crate::name::Name;
 use crate::record::Record;
 use crate::sandbox::Process;
-use crate::volume::Volume;
 
 /// How long a change waits for the one before it: longer than a server has to stop and start.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -52,7 +52,7 @@ pub(super) struct Standing {
     pub record: Record,
     /// The two sides of a change that is under way. Their addresses and ids are taken too.
     pub claims: Vec<Record>,
-    pub volume: Option<Volume>,
+    pub volume: Option<Storage>,
     pub health: Health,
     pub failures: u64,
     pub last_failure: Option<(SystemTime, String)>,

@@ -1,0 +1,187 @@
+//! The shared file system that holds the tenants of a cluster.
+//!
+//! | Below `--volumes` | Holds |
+//! |---|---|
+//! | `tenants/NAME/` | All that follows a tenant from node to node. Only root can enter. |
+//! | `tenants/NAME/volume/`, `state/` | Root's, with the quota. The tenant has `files/` in each. |
+//! | `probes/NODE` | What a node writes to learn whether it still can. |
+//!
+//! Any call into such a file system can hang for good. [`Backend::probe`] and [`Backend::fence`]
+//! never do, and [`Backend::session`] makes none.
+
+mod ceph;
+mod directory;
+mod mount;
+mod probe;
+mod quota;
+
+use std::fmt;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::folder::unless_absent;
+use crate::name::Name;
+use crate::tool::{Step, refusal, run_within};
+pub use directory::Directory;
+use mount::Mount;
+use probe::Probe;
+use quota::Quotas;
+
+/// For a fence command. A power switch can be slow.
+const TIME_TO_FENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Ceph,
+    Gluster,
+    /// Any other. It has no quotas, so sizes are noted but not enforced.
+    Plain,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// This node's name, which must be good as a file's.
+    pub node: String,
+    /// A program that gets a node's name as its only argument, and succeeds once nothing that runs
+    /// there can write to the file system. On CephFS it runs after the blocklisting.
+    pub fence_command: Option<PathBuf>,
+    /// Ceph's configuration, and the user who may fence, if they are not the `ceph` command's own.
+    pub ceph_config: Option<PathBuf>,
+    pub ceph_user: Option<String>,
+}
+
+/// What other nodes need to fence this one. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Session {
+    /// One mount. It is the same after a restart of the node, and dead for good once fenced.
+    Ceph(ceph::Client),
+    /// One run of the node. What a fence command has done, only the administrator can know.
+    Run { id: u64 },
+}
+
+pub struct Backend {
+    top: PathBuf,
+    kind: Kind,
+    options: Options,
+    session: Session,
+    quotas: Quotas,
+    probe: Probe,
+}
+
+impl Backend {
+    /// Refuses a mount that could lose data or ignore permissions, and says how to mend it.
+    pub fn open(volumes: &Path, options: Options) -> io::Result<Self> {
+        let open = || {
+            let top = volumes.canonicalize()?;
+            let mount = Mount::holding(&top)?;
+            let kind = mount.kind();
+            mount.check()?;
+            let session = match kind {
+                Kind::Ceph => Session::Ceph(ceph::Client::of(&top, &options)?),
+                Kind::Gluster | Kind::Plain => Session::Run { id: random()? },
+            };
+            for folder in ["tenants", "probes"] {
+                make_folder(&top.join(folder))?;
+            }
+            let probe = Probe::start(top.join("probes").join(&options.node))?;
+            let quotas = Quotas::of(&mount);
+            io::Result::Ok(Self { top, kind, options, session, quotas, probe })
+        };
+        open().step(format_args!("keep volumes in {volumes:?}"))
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.top
+    }
+
+    /// As it was when this was opened. After a new mount, open the back end again.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// Without this, no tenant may be taken from a node that does not hand it over.
+    pub fn can_fence(&self) -> bool {
+        self.kind == Kind::Ceph || self.options.fence_command.is_some()
+    }
+
+    /// Succeeds only once nothing that `node` has written or will write through `session` can
+    /// arrive any more. It can be repeated.
+    pub fn fence(&self, node: &str, session: &Session) -> io::Result<()> {
+        let fence = || {
+            match (&self.session, session) {
+                (Session::Ceph(own), Session::Ceph(other)) => own.fence(other, &self.options)?,
+                (Session::Run { .. }, Session::Run { .. }) if self.can_fence() => {}
+                (Session::Run { .. }, Session::Run { .. }) => {
+                    return Err(io::Error::new(ErrorKind::Unsupported, "no fence command is set"));
+                }
+                _ => return Err(refusal("its volumes are on another kind of file system")),
+            }
+            self.options.fence_command.iter().try_for_each(|program| {
+                run_within(Command::new(program).arg(node), TIME_TO_FENCE).map(drop)
+            })
+        };
+        fence().step(format_args!("fence {node}"))
+    }
+
+    /// Writes and syncs a few bytes. `TimedOut` means that the file system is silent; that write
+    /// stays under way, and later probes wait for it.
+    pub fn probe(&self, patience: Duration) -> io::Result<()> {
+        self.probe.run(patience).step(format_args!("write to {:?}", self.top))
+    }
+
+    /// For whatever else must follow the tenant. [`Directory::create`] makes it if need be.
+    pub fn folder(&self, name: &Name) -> PathBuf {
+        self.top.join("tenants").join(name.as_str())
+    }
+
+    pub fn volume(&self, name: &Name) -> Directory {
+        Directory::new(self.folder(name).join("volume"), self.quotas.clone())
+    }
+
+    pub fn state(&self, name: &Name) -> Directory {
+        Directory::new(self.folder(name).join("state"), self.quotas.clone())
+    }
+
+    /// Deletes the tenant's whole [folder](Self::folder). It can be repeated.
+    pub fn delete(&self, name: &Name) -> io::Result<()> {
+        let folder = self.folder(name);
+        unless_absent(fs::remove_dir_all(&folder)).map(drop).step(format_args!("delete {folder:?}"))
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Ceph => "CephFS",
+            Self::Gluster => "GlusterFS",
+            Self::Plain => "a shared folder",
+        })
+    }
+}
+
+/// Only root can enter it. It may be there already, and is durable when this returns.
+fn make_folder(path: &Path) -> io::Result<()> {
+    match DirBuilder::new().mode(0o700).create(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        made => made.and_then(|()| File::open(path.parent().unwrap_or(path))?.sync_all()),
+    }
+}
+
+fn random() -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    // JSON's readers may hold a number in a double.
+    Ok(u64::from_le_bytes(bytes) >> 11)
+}
