@@ -10,5 +10,6 @@ pub mod isolation;
 pub mod kernel_handle;
 pub mod lease;
 pub mod loop_device;
+pub mod machine;
 pub mod names;
 pub mod range_lock;
