@@ -81,6 +81,8 @@ impl From<Errno> for Error {
             Errno::OPNOTSUPP | Errno::NOSYS => Self::Unsupported,
             Errno::STALE => Self::Stale,
             Errno::AGAIN | Errno::INTR | Errno::MFILE | Errno::NFILE | Errno::NOMEM => Self::Delay,
+            // A network or FUSE file system has lost its server, and another may take over.
+            Errno::NOTCONN | Errno::CONNABORTED | Errno::SHUTDOWN => Self::Delay,
             _ => Self::Io,
         }
     }

@@ -9,6 +9,7 @@ use sys::credentials::{Server, server};
 use vfs::extent::MAX_OFFSET;
 use vfs::{Cx, Error, Kind, Result, Stability, Written, mode};
 
+use super::distributed::Distributed;
 use super::host::Host;
 use super::open_file::Use;
 use super::pinned::Pinned;
@@ -64,7 +65,13 @@ pub(super) fn sync(host: &Host, cx: &Cx, file: &Pinned, stability: Stability) ->
     }
     (cx.will_block)();
     let fd = open(host, file, Use::Read)?;
-    Ok(file.open.sync(host, &fd, stability)?)
+    file.open.sync(host, &fd, stability)?;
+    // A client that Ceph has shut out drops the changes to attributes that it held, and then finds
+    // nothing to sync.
+    if file.region.distributed == Some(Distributed::Ceph) && Stat::of(&fd).is_err() {
+        return Err(Error::Delay);
+    }
+    Ok(())
 }
 
 /// Puts a change to the file's attributes or entries on stable storage, if the call asks for that.

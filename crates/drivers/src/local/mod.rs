@@ -9,6 +9,7 @@ mod acting;
 mod cache;
 mod contents;
 mod descriptor;
+mod distributed;
 mod events;
 mod extents;
 mod feeds;
@@ -118,6 +119,11 @@ impl Local {
         Ok(held)
     }
 
+    /// See [`Tree::vouch`].
+    fn vouch<T>(&self, result: Result<T>) -> Result<T> {
+        result.or_else(|error| self.tree(Duration::MAX)?.vouch(Err(error)))
+    }
+
     fn file<'a>(&self, node: &'a Node) -> Result<&'a Pinned> {
         require_file(&node.attrs)?;
         Ok(self.unsealed(node)?.1)
@@ -138,7 +144,7 @@ impl Fs for Local {
 
     fn resolve(&self, cx: &Cx, id: &NodeId) -> Result<Node> {
         let tree = self.tree(RECHECK_ROOT)?;
-        Ok(tree.node(tree.locate(cx, id)?))
+        Ok(tree.node(tree.vouch(tree.locate(cx, id))?))
     }
 
     fn lookup(&self, cx: &Cx, at: At) -> Result<Node> {
@@ -148,14 +154,14 @@ impl Fs for Local {
             return Err(Error::NotFound);
         }
         acting::to_search(&cx.caller, at.dir, dir)?;
-        Ok(tree.node(tree.child(dir, at.name)?))
+        Ok(tree.node(tree.vouch(tree.child(dir, at.name))?))
     }
 
     fn parent(&self, cx: &Cx, dir: &Node) -> Result<Node> {
         require_dir(&dir.attrs)?;
         let (tree, pinned) = self.holder(dir)?;
         acting::check(&cx.caller, dir, pinned, Rights::EXECUTE)?;
-        Ok(tree.node(tree.parent(cx, pinned)?))
+        Ok(tree.node(tree.vouch(tree.parent(cx, pinned))?))
     }
 
     fn local_path(&self, node: &Node) -> Result<Option<PathBuf>> {
@@ -179,7 +185,7 @@ impl Fs for Local {
         if_ctime: Option<Time>,
     ) -> Result<Delta> {
         let (tree, pinned) = self.unsealed(node)?;
-        set_attrs::set_attrs(&tree, cx, node, pinned, set, if_ctime)
+        tree.vouch(set_attrs::set_attrs(&tree, cx, node, pinned, set, if_ctime))
     }
 
     fn read_link(&self, _: &Cx, node: &Node) -> Result<Vec<u8>> {
@@ -202,17 +208,19 @@ impl Fs for Local {
         if pinned.region.sealed {
             return Ok(true);
         }
-        list::list(&tree, &cx.caller, dir, after, detail, sink)
+        let listed = list::list(&tree, &cx.caller, dir, after, detail, sink);
+        // Entries that seemed to be gone were left out.
+        tree.require_reachable().and(listed)
     }
 
     fn make(&self, cx: &Cx, at: At, new: New, attrs: &SetAttrs) -> Result<(Node, Delta)> {
         let (tree, dir) = self.to_change(cx, at.dir)?;
-        make::make(&tree, cx, (dir, at.name), new, attrs)
+        tree.vouch(make::make(&tree, cx, (dir, at.name), new, attrs))
     }
 
     fn link(&self, cx: &Cx, node: &Node, at: At) -> Result<(Attrs, Delta)> {
         let (tree, dir) = self.to_change(cx, at.dir)?;
-        names::link(&tree, cx, self.unsealed(node)?.1, (dir, at.name))
+        tree.vouch(names::link(&tree, cx, self.unsealed(node)?.1, (dir, at.name)))
     }
 
     fn rename(
@@ -226,12 +234,19 @@ impl Fs for Local {
         let (tree, from_dir) = self.to_change(cx, from.dir)?;
         let (_, to_dir) = self.to_change(cx, to.dir)?;
         let replaced = replaced.map(Node::pin).transpose()?;
-        names::rename(&tree, cx, node.pin()?, (from_dir, from.name), (to_dir, to.name), replaced)
+        tree.vouch(names::rename(
+            &tree,
+            cx,
+            node.pin()?,
+            (from_dir, from.name),
+            (to_dir, to.name),
+            replaced,
+        ))
     }
 
     fn remove(&self, cx: &Cx, node: &Node, at: At) -> Result<Delta> {
         let (tree, dir) = self.to_change(cx, at.dir)?;
-        names::remove(&tree, cx, node.pin()?, (dir, at.name))
+        tree.vouch(names::remove(&tree, cx, node.pin()?, (dir, at.name)))
     }
 
     fn read(
@@ -243,8 +258,11 @@ impl Fs for Local {
         out: &mut dyn ReadSink,
     ) -> Result<bool> {
         let pinned = self.file(file)?;
-        acting::to_read(&cx.caller, file, pinned)?;
-        read::read(&self.host, cx, pinned, file.attrs.size, offset, count, out)
+        let allowed = acting::to_read(&cx.caller, file, pinned);
+        let size = file.attrs.size;
+        self.vouch(
+            allowed.and_then(|()| read::read(&self.host, cx, pinned, size, offset, count, out)),
+        )
     }
 
     fn write(
@@ -256,13 +274,15 @@ impl Fs for Local {
         stability: Stability,
     ) -> Result<Written> {
         let pinned = self.file(file)?;
-        acting::to_write(&cx.caller, file, pinned)?;
-        contents::write(&self.host, cx, pinned, offset, data, stability)
+        let allowed = acting::to_write(&cx.caller, file, pinned);
+        self.vouch(
+            allowed.and_then(|()| contents::write(&self.host, cx, pinned, offset, data, stability)),
+        )
     }
 
     fn commit(&self, cx: &Cx, file: &Node, stability: Stability) -> Result<Verifier> {
         let pinned = if file.attrs.is_dir() { self.unsealed(file)?.1 } else { self.file(file)? };
-        match contents::sync(&self.host, cx, pinned, stability) {
+        match self.vouch(contents::sync(&self.host, cx, pinned, stability)) {
             // With unsynced writes of this server's, the file would have been open already.
             Ok(()) | Err(Error::Denied) => Ok(self.host.verifier()),
             Err(error) => Err(error),
@@ -282,7 +302,7 @@ impl Fs for Local {
 
     fn set_acl(&self, cx: &Cx, node: &Node, kind: AclKind, acl: Option<&Acl>) -> Result<Delta> {
         let (tree, pinned) = self.unsealed(node)?;
-        acl::set(&tree, cx, pinned, kind, acl)
+        tree.vouch(acl::set(&tree, cx, pinned, kind, acl))
     }
 
     fn xattr(&self, cx: &Cx, node: &Node, name: &[u8]) -> Result<Vec<u8>> {
@@ -295,7 +315,7 @@ impl Fs for Local {
 
     fn set_xattr(&self, cx: &Cx, node: &Node, name: &[u8], edit: XattrEdit) -> Result<Delta> {
         let (tree, pinned) = self.unsealed(node)?;
-        xattr::set(&tree, cx, pinned, name, edit)
+        tree.vouch(xattr::set(&tree, cx, pinned, name, edit))
     }
 
     fn seek(&self, cx: &Cx, at: Spot, content: Content) -> Result<Option<u64>> {

@@ -15,6 +15,7 @@ use rustix::io::Errno;
 use sys::kernel_handle::{KernelHandle, Purpose};
 use vfs::{Attrs, FileKey, Name, NodeId, Result, Volume};
 
+use super::distributed::Distributed;
 use super::pinned::Pinned;
 use super::stat::Stat;
 use super::{acl, xattr};
@@ -26,6 +27,7 @@ const TMPFS: u32 = 0x0102_1994;
 const ZFS: u32 = 0x2fc1_2fc1;
 const F2FS: u32 = 0xf2f5_2010;
 const FUSE: u32 = 0x6573_5546;
+const CEPH: u32 = 0x00c3_6400;
 
 /// A part of a tree in which inode numbers are unique: a mount, or a btrfs subvolume.
 #[derive(Debug)]
@@ -39,6 +41,7 @@ pub(super) struct Region {
     pub is_plain: bool,
     /// It is plain, and inotify hears of every change. ZFS rolls back and receives without a word.
     pub is_watchable: bool,
+    pub distributed: Option<Distributed>,
     /// Where its mount is, from the tree's root, unless that is the root's own mount.
     pub mounted_at: Option<Arc<Path>>,
     has_acls: bool,
@@ -93,6 +96,9 @@ impl Region {
 
     fn new(top: BorrowedFd, stat: &Stat, mount_tag: u64) -> Result<Self> {
         let kind = file_system_kind(top)?;
+        let distributed = matches!(kind, FUSE | CEPH).then(|| Distributed::holding(top)).flatten();
+        // Its files have the same ids however a machine has mounted it.
+        let kind = if distributed.is_some() { FUSE } else { kind };
         // These derive it from their UUID and subvolume. Others use the device number.
         let uuid = if matches!(kind, EXT4 | BTRFS) { fstatvfs(top)?.f_fsid } else { 0 };
         let tag = digest(&[&mount_tag.to_be_bytes(), &kind.to_be_bytes(), &uuid.to_be_bytes()]);
@@ -101,6 +107,7 @@ impl Region {
             sealed: false,
             is_plain: matches!(kind, EXT4 | XFS | BTRFS | TMPFS | ZFS | F2FS),
             is_watchable: matches!(kind, EXT4 | XFS | BTRFS | TMPFS | F2FS),
+            distributed,
             mounted_at: None,
             has_acls: acl::is_supported(top),
             has_xattrs: xattr::is_supported(top),
@@ -118,7 +125,9 @@ impl Region {
         let handle =
             self.handles.map(|purpose| KernelHandle::of(dir, name, purpose)).transpose()?;
         let tag = self.tag.to_be_bytes();
-        let stamp = match (&handle, stat.attrs.birth) {
+        // These never reuse a number, and only some of their clients show a birth time.
+        let birth = stat.attrs.birth.filter(|_| self.distributed.is_none());
+        let stamp = match (&handle, birth) {
             (Some(handle), _) => digest(&[&tag, handle.bytes()]),
             (None, Some(at)) => digest(&[&tag, &at.secs.to_be_bytes(), &at.nanos.to_be_bytes()]),
             (None, None) => self.tag,
@@ -126,7 +135,7 @@ impl Region {
         // Unlike the stamp, this leaves out the region, which depends on where the tree starts.
         let generation = match &handle {
             Some(handle) => FixedState::default().hash_one(handle.bytes()),
-            None => FixedState::default().hash_one(stat.attrs.birth.map(|at| (at.secs, at.nanos))),
+            None => FixedState::default().hash_one(birth.map(|at| (at.secs, at.nanos))),
         };
         let key = FileKey([stat.inode.device, stat.inode.number, generation]);
         let handle = handle.filter(|_| self.is_plain && self.handles == Some(Purpose::Opening));
@@ -172,7 +181,7 @@ fn file_system_kind(file: impl AsFd) -> Result<u32> {
 pub(super) fn volume(file: &Pinned) -> Result<Volume> {
     let (space, kind) = (fstatvfs(&file.fd)?, file_system_kind(&file.fd)?);
     let longest = space.f_namemax.min(Name::MAX_LEN as u64);
-    Ok(Volume {
+    let volume = Volume {
         total_bytes: space.f_blocks.saturating_mul(space.f_frsize),
         free_bytes: space.f_bfree.saturating_mul(space.f_frsize),
         available_bytes: space.f_bavail.saturating_mul(space.f_frsize),
@@ -191,5 +200,9 @@ pub(super) fn volume(file: &Pinned) -> Result<Volume> {
         has_xattrs: file.region.has_xattrs,
         can_clone: matches!(kind, XFS | BTRFS | ZFS),
         immutable: false,
+    };
+    Ok(match file.region.distributed {
+        Some(distributed) => distributed.with_quota(file, volume),
+        None => volume,
     })
 }

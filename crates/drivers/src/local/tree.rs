@@ -31,6 +31,7 @@ pub(super) struct Tree {
     pub root_id: NodeId,
     pub search: Search,
     root_mount: u64,
+    is_distributed: bool,
     /// Tells this tree's files from others' in the index.
     tag: u64,
 }
@@ -53,6 +54,7 @@ impl Tree {
                 root_id: root.id,
                 search: Search::default(),
                 root_mount: root.mount,
+                is_distributed: root.region.distributed.is_some(),
                 tag: digest(&[settings.path.as_os_str().as_bytes()]),
             })
         }))
@@ -65,13 +67,24 @@ impl Tree {
     /// May leave the thread acting as the server.
     pub(super) fn root(&self) -> Result<Found> {
         if let Some(pinned) = self.host.cache.by_id(self.serial, &self.root_id) {
-            return Ok(Found { stat: Stat::of(&pinned.fd)?, pinned });
+            let cut_off = |error| if self.is_distributed { Error::Delay } else { error };
+            return Ok(Found { stat: Stat::of(&pinned.fd).map_err(cut_off)?, pinned });
         }
         let (root, stat) = open_root(&self.host, &self.settings, self.serial)?;
         if !self.has_root(&root) {
             return Err(Error::Delay); // The next check of the path will start a new tree.
         }
         Ok(Found { pinned: self.host.cache.insert(&self.host, root), stat })
+    }
+
+    /// A client that Ceph has shut out says of every file that it does not exist. So a failure counts
+    /// only if the root can still be seen. May leave the thread acting as the server.
+    pub(super) fn vouch<T>(&self, result: Result<T>) -> Result<T> {
+        result.or_else(|error| self.require_reachable().and(Err(error)))
+    }
+
+    pub(super) fn require_reachable(&self) -> Result<()> {
+        if self.is_distributed { self.root().map(drop) } else { Ok(()) }
     }
 
     /// The root, if one look as whomever the thread is acting shows that the path leads to it.
@@ -124,7 +137,8 @@ impl Tree {
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let fd = openat(&dir.fd, name.as_bytes(), flags, Mode::empty())?;
         let stat = Stat::of(&fd)?;
-        if self.host.is_reserved(stat.inode) {
+        let is_control = dir.region.distributed.is_some_and(|it| it.is_control(dir, name, &stat));
+        if is_control || self.host.is_reserved(stat.inode) {
             return Err(Error::NotFound);
         }
         let region = if dir.region.holds(&stat) {
@@ -204,13 +218,21 @@ fn open_root(host: &Host, settings: &LocalSettings, serial: u64) -> Result<(Pinn
     let anchored = host.anchors.lock().get(&settings.path).map(|fd| fcntl_dupfd_cloexec(fd, 0));
     let opened = anchored.unwrap_or_else(|| descriptor::open_directory(&settings.path));
     let fd = opened.map_err(|errno| match errno.into() {
+        Error::NotFound if is_cut_off(&settings.path) => Error::Delay,
         Error::NotFound | Error::NotDirectory | Error::Invalid => Error::Stale,
         error => error,
     })?;
-    let stat = Stat::of(&fd)?;
+    let stat = Stat::of(&fd)
+        .map_err(|error| if error == Error::NotFound { Error::Delay } else { error })?;
     if host.is_reserved(stat.inode) || host.is_reserved_path(&settings.path) {
         return Err(Error::Denied);
     }
     let region = Arc::new(Region::of_root(fd.as_fd(), &stat)?);
     Ok((Pinned::new(fd, &stat, region, serial)?, stat))
+}
+
+/// Whether the last directory that opens on the way to `path` is itself said not to exist.
+fn is_cut_off(path: &Path) -> bool {
+    let nearest = path.ancestors().find_map(|dir| descriptor::open_directory(dir).ok());
+    nearest.is_some_and(|dir| Stat::of(dir).is_err())
 }
