@@ -4,6 +4,7 @@
 
 pub mod credentials;
 pub mod file;
+pub mod frame;
 pub mod gss;
 pub mod heap;
 pub mod isolation;

@@ -29,8 +29,8 @@ impl Directory {
             check_size(size)?;
             self.path.parent().map_or(Ok(()), make_folder)?;
             make_folder(&self.path)?;
-            self.quotas.set(&self.path, size)?;
             make_folder(&self.root())?;
+            self.quotas.set(&self.path, size)?;
             let root = File::open(self.root())?;
             root.set_permissions(PermissionsExt::from_mode(0o755))?;
             fchown(&root, Some(owner), Some(owner))?;

@@ -11,9 +11,11 @@
 
 mod ceph;
 mod directory;
+mod gluster;
 mod mount;
 mod probe;
 mod quota;
+mod trial;
 
 use std::fmt;
 use std::fs::{self, DirBuilder, File};
@@ -91,8 +93,9 @@ impl Backend {
             for folder in ["tenants", "probes"] {
                 make_folder(&top.join(folder))?;
             }
+            trial::run(&top.join("probes").join(format!(".{}", options.node)), kind)?;
             let probe = Probe::start(top.join("probes").join(&options.node))?;
-            let quotas = Quotas::of(&mount);
+            let quotas = Quotas::of(&mount)?;
             io::Result::Ok(Self { top, kind, options, session, quotas, probe })
         };
         open().step(format_args!("keep volumes in {volumes:?}"))
@@ -157,6 +160,7 @@ impl Backend {
     /// Deletes the tenant's whole [folder](Self::folder). It can be repeated.
     pub fn delete(&self, name: &Name) -> io::Result<()> {
         let folder = self.folder(name);
+        [self.volume(name), self.state(name)].iter().for_each(|it| self.quotas.forget(it.path()));
         unless_absent(fs::remove_dir_all(&folder)).map(drop).step(format_args!("delete {folder:?}"))
     }
 }

@@ -3,53 +3,85 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
-use rustix::fs::{XattrFlags, fsetxattr};
+use rustix::fs::{XattrFlags, fsetxattr, statvfs};
 
 use super::Kind;
 use super::ceph::attribute;
+use super::gluster::GlusterVolume;
 use super::mount::Mount;
-use crate::volume::VolumeUsage;
+use crate::tool::Step;
+use crate::volume::{Volume, VolumeUsage};
 
-const CEPH_LIMIT: &str = "ceph.quota.max_bytes";
+pub(super) const CEPH_LIMIT: &str = "ceph.quota.max_bytes";
 /// Holds the size where the file system cannot.
 const NOTE: &str = "size";
 
 #[derive(Clone, Debug)]
 pub(super) enum Quotas {
     Ceph,
+    Gluster(Arc<GlusterVolume>),
     None,
 }
 
 impl Quotas {
-    pub(super) fn of(mount: &Mount) -> Self {
-        match mount.kind() {
+    pub(super) fn of(mount: &Mount) -> io::Result<Self> {
+        Ok(match mount.kind() {
             Kind::Ceph => Self::Ceph,
-            Kind::Gluster | Kind::Plain => Self::None,
-        }
+            Kind::Gluster => {
+                let volume = GlusterVolume::of(mount);
+                volume.check()?;
+                Self::Gluster(volume.into())
+            }
+            Kind::Plain => {
+                tracing::warn!("tenants' sizes are enforced only on CephFS and GlusterFS");
+                Self::None
+            }
+        })
     }
 
     pub(super) fn set(&self, directory: &Path, size: u64) -> io::Result<()> {
-        let (opened, text) = (File::open(directory)?, size.to_string());
+        let text = size.to_string();
         match self {
-            Self::Ceph => fsetxattr(&opened, CEPH_LIMIT, text.as_bytes(), XattrFlags::empty())?,
+            // The tenant's server sees only the inner one, and tells clients' `df` of it.
+            Self::Ceph => [directory, &Volume::root_below(directory)].iter().try_for_each(|path| {
+                let opened = File::open(path)?;
+                fsetxattr(&opened, CEPH_LIMIT, text.as_bytes(), XattrFlags::empty())
+                    .step("set a quota, which takes the flag `p` in the mount's MDS caps")?;
+                opened.sync_all()
+            }),
+            Self::Gluster(volume) => volume.limit(directory, size),
             Self::None => {
                 let spare = directory.join("spare");
                 let mut note = File::create(&spare)?;
                 note.write_all(text.as_bytes())?;
                 note.sync_all()?;
                 fs::rename(spare, directory.join(NOTE))?;
+                File::open(directory)?.sync_all()
             }
         }
-        opened.sync_all()
     }
 
+    /// Before the directory is deleted. Gluster would keep it on a list; it may have had no quota.
+    pub(super) fn forget(&self, directory: &Path) {
+        if let Self::Gluster(volume) = self {
+            volume.lift(directory).ok();
+        }
+    }
+
+    /// None of them limits the number of files, and only Ceph counts them.
     pub(super) fn usage(&self, directory: &Path) -> io::Result<VolumeUsage> {
         let number = |text: String| text.trim().parse::<u64>().map_err(io::Error::other);
         let (size, used, files) = match self {
             Self::Ceph => {
                 let read = |name| number(attribute(directory, name)?);
                 (read(CEPH_LIMIT)?, read("ceph.dir.rbytes")?, read("ceph.dir.rentries")?)
+            }
+            Self::Gluster(_) => {
+                let stat = statvfs(directory)?;
+                let used = stat.f_blocks.saturating_sub(stat.f_bfree);
+                (stat.f_blocks * stat.f_frsize, used * stat.f_frsize, 0)
             }
             Self::None => (number(fs::read_to_string(directory.join(NOTE))?)?, 0, 0),
         };

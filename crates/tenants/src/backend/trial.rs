@@ -1,0 +1,107 @@
+//! Trying whether a mount treats tenants as a local disk would. Much that decides this is set on
+//! the file system's servers, where no table of mounts shows it.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, chown, fchown};
+use std::panic::resume_unwind;
+use std::path::Path;
+use std::thread;
+
+use rustix::fs::{Mode, OFlags, XattrFlags, fsetxattr, mkdirat, openat, setxattr};
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+use sys::credentials::act_as;
+
+use super::Kind;
+use super::quota::CEPH_LIMIT;
+use crate::folder::unless_absent;
+use crate::tool::{Step, refusal};
+
+/// Like a tenant's ids, and above all of theirs.
+const OWNER: u32 = 0xffff_0001;
+const STRANGER: u32 = OWNER + 1;
+
+/// Works in `folder`, which it makes and removes.
+pub(super) fn run(folder: &Path, kind: Kind) -> io::Result<()> {
+    unless_absent(fs::remove_dir_all(folder))?;
+    let outcome = prepare(folder).step("make files for a tenant").and_then(|(dir, has_acl)| {
+        // The thread's credentials end with it.
+        thread::scope(|scope| {
+            let trial = thread::Builder::new().spawn_scoped(scope, || try_all(&dir, has_acl, kind));
+            trial?.join().unwrap_or_else(|panic| resume_unwind(panic))
+        })
+    });
+    if kind == Kind::Ceph {
+        fs::remove_dir(folder.join(".snap/trial")).ok();
+    }
+    outcome.and(fs::remove_dir_all(folder))
+}
+
+/// Also says whether the file `barred` took an ACL that keeps the stranger out.
+fn prepare(folder: &Path) -> io::Result<(File, bool)> {
+    let give = |path: &Path, mode| {
+        fs::set_permissions(path, Permissions::from_mode(mode))?;
+        chown(path, Some(OWNER), Some(OWNER))
+    };
+    fs::create_dir(folder)?;
+    for (name, mode) in [("private", 0o600), ("barred", 0o644)] {
+        File::create(folder.join(name))?;
+        give(&folder.join(name), mode)?;
+    }
+    give(folder, 0o755)?;
+    let (name, acl) = ("system.posix_acl_access", barring_acl());
+    let has_acl = setxattr(folder.join("barred"), name, &acl, XattrFlags::empty()).is_ok();
+    Ok((File::open(folder)?, has_acl))
+}
+
+fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
+    let open = |name| openat(dir, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
+    let fault = |what: &str, of_ceph: &str, of_gluster: &str| {
+        Err(refusal(match kind {
+            Kind::Ceph => format!("{what}; {of_ceph}"),
+            Kind::Gluster => format!("{what}; {of_gluster}"),
+            Kind::Plain => what.into(),
+        }))
+    };
+    act_as(STRANGER, STRANGER, &[])?;
+    if open("private").is_ok() || (has_acl && open("barred").is_ok()) {
+        let what = "it lets users read files that a mode or an ACL denies them";
+        return fault(what, "leave client_acl_type unset", "mount it without `acl`");
+    }
+
+    // A tenant's root is an ordinary id with capabilities, which only this kernel knows of.
+    let mut sets = capabilities(None)?;
+    sets.effective |= CapabilitySet::DAC_OVERRIDE | CapabilitySet::CHOWN;
+    set_capabilities(None, sets)?;
+    if !open("private").is_ok_and(|file| fchown(file, Some(STRANGER), None).is_ok()) {
+        return fault(
+            "it would not let a tenant's root manage that tenant's files",
+            "its MDS caps must include a plain `allow rw`",
+            "run `gluster volume set VOLUME features.acl off`",
+        );
+    }
+
+    act_as(OWNER, OWNER, &[])?;
+    if kind == Kind::Ceph
+        && (fsetxattr(dir, CEPH_LIMIT, b"4096", XattrFlags::empty()).is_ok()
+            || mkdirat(dir, ".snap/trial", Mode::RWXU).is_ok())
+    {
+        tracing::warn!(
+            "a tenant that is taken over could choose Ceph's pools or make snapshots; mount as a \
+             user with the MDS caps 'allow rw, allow rwp uid=0 gids=0'"
+        );
+    }
+    Ok(())
+}
+
+/// `u::rw,u:STRANGER:-,g::r,m::r,o::r`, as in the kernel's `posix_acl_xattr.h`.
+fn barring_acl() -> Vec<u8> {
+    const VERSION: u32 = 2;
+    let entries: [(u16, u16, u32); 5] =
+        [(1, 6, !0), (2, 0, STRANGER), (4, 4, !0), (0x10, 4, !0), (0x20, 4, !0)];
+    let mut bytes = VERSION.to_le_bytes().to_vec();
+    for (tag, rights, id) in entries {
+        bytes.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
+    }
+    bytes
+}
