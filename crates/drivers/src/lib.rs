@@ -8,7 +8,7 @@ mod snapshot;
 mod uncontested;
 
 pub use automount::Automount;
-pub use local::{Host, HostSettings, Local, LocalSettings};
+pub use local::{Host, HostSettings, Local, LocalSettings, ask_for_ids, tell_ids};
 pub use memory::Memory;
 
 pub use self::snapshot::Snapshot;

@@ -11,6 +11,7 @@ mod explain;
 mod failure;
 mod grant;
 mod kerberos;
+mod machine;
 mod mount;
 mod naming;
 mod node;
@@ -43,6 +44,9 @@ use settings::Settings;
 fn main() -> ExitCode {
     if mount::helper::is_called() {
         return mount::helper::run();
+    }
+    if let Some(status) = machine::play_part() {
+        return status;
     }
     let cli = Cli::parse();
     let output = Output { json: cli.json };
@@ -80,11 +84,20 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         Command::Mirror(Mirror::Pull(args)) => snapshot::pull(args, &settings, output),
         Command::Mirror(Mirror::Serve(args)) => snapshot::serve_mirror(args, output),
         Command::Gateway(args) => snapshot::gateway(args, &settings, output),
-        Command::Node(args) => node::node(args, &settings),
+        Command::Node(args) => match &args.verb {
+            Some(verb) => tenant::change_node(verb.clone(), &settings.state()?, output),
+            None => node::node(args, &settings),
+        },
         Command::Tenant(verb) => {
             tenant::tenant(verb.clone(), &settings.state()?, cli.config.as_deref(), output)
         }
-        Command::Status(aim) => output.report(&aim.ask(&settings, Order::Status)?),
+        Command::Status(aim) => {
+            let state = settings.state()?;
+            match aim.tenant.is_none().then(|| tenant::overview(&state)).flatten() {
+                Some(overview) => output.report(&overview?),
+                None => output.report(&aim.ask(&settings, Order::Status)?),
+            }
+        }
         Command::Reload(aim) => {
             let reply = aim.ask(&settings, Order::Reload)?;
             if let Reply::Reloaded { warnings, .. } = &reply {

@@ -16,6 +16,7 @@ use std::time::Duration;
 use crate::namespace::{isolated, shell};
 pub use machine::Clock;
 use machine::Machine;
+pub(crate) use machine::prepare_kernel;
 pub use machine::prepare_tlshd;
 
 /// Fails a test whose script hangs, early enough that the server's log is still shown.

@@ -55,7 +55,13 @@ pub(crate) fn run(mut cli: Cli, output: Output) -> Result<(), Failure> {
          dns_canonicalize_hostname = false\ndns_lookup_realm = false\nqualify_shortname = \"\"\n"
     );
     let needs = Needs { libraries: &[sys::gss::SONAME], etc: &[("krb5.conf", &of_kerberos)] };
-    let confined = sandbox::confine(&needs).context("cannot confine the tenant")?;
+    let confined = if cli.confined_in_guest {
+        sandbox::confine_in_guest(&needs)
+            .and_then(|(confined, host)| drivers::ask_for_ids(host).map(|()| confined))
+    } else {
+        sandbox::confine(&needs)
+    };
+    let confined = confined.context("cannot confine the tenant")?;
     IS_ON.store(true, Relaxed);
 
     cli.config = Path::new(SETTINGS).exists().then(|| SETTINGS.into());

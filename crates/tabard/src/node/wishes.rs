@@ -5,11 +5,11 @@ use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU64;
 use std::path::Path;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use exports::{Rate, Size};
 use serde::{Deserialize, Serialize};
 use tenants::ids::WantedIds;
-use tenants::{FileName, Files, Plan, Refusal, Safeguard, Terms};
+use tenants::{FileName, Files, Isolation, Plan, Refusal, Safeguard, Terms};
 
 use super::values::{Content, Cpus, OrNone, given};
 use crate::confined::{EXPORTS, KEYTAB, RATES, SETTINGS};
@@ -108,17 +108,14 @@ pub(crate) struct Wishes {
     #[arg(long, value_name = "LAYER")]
     without: Option<Vec<OrNone<Safeguard>>>,
 
-    /// How the tenant is confined
+    /// In a cluster, board it on this node [default: the one with the fewest tenants]
+    #[arg(long, value_name = "NODE", value_parser = super::cluster::name)]
+    pub(super) node: Option<tenants::Name>,
+
+    /// How the tenant is confined: `sandbox`, or `vm` for a virtual machine as well [for a new
+    /// tenant: sandbox]
     #[arg(long, value_name = "KIND")]
     isolation: Option<Isolation>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Isolation {
-    Sandbox,
-    #[value(hide = true)]
-    Vm,
 }
 
 impl Wishes {
@@ -158,6 +155,7 @@ impl Wishes {
             bandwidth: None,
             operations: None,
             without: [].into(),
+            isolation: Isolation::Sandbox,
         };
         let files = Files::from([(file_name(EXPORTS)?, Vec::new())]);
         let mut plan = Plan { terms, files, size: None, ids: None };
@@ -201,6 +199,7 @@ impl Wishes {
             terms.directory_servers = servers.iter().filter_map(|server| server.0).collect();
         }
         terms.listen = self.listen.map_or(terms.listen, |address| address.to_canonical());
+        terms.isolation = self.isolation.unwrap_or(terms.isolation);
         put(&mut terms.interface, &self.interface, |name| name);
         put(&mut terms.memory, &self.memory, |size| size.0);
         put(&mut terms.cpus, &self.cpus, |cpus| cpus.0);
@@ -218,9 +217,7 @@ impl Wishes {
         let special =
             self.files.keys().find(|it| is_among(it, &[EXPORTS, SETTINGS, KEYTAB, RATES]));
         let essential = self.remove_files.iter().find(|name| is_among(name, &[EXPORTS, RATES]));
-        Err(if self.isolation == Some(Isolation::Vm) {
-            invalid("this version has no `--isolation vm`, only `sandbox`")
-        } else if self.exports.is_some() && !self.allow.is_empty() {
+        Err(if self.exports.is_some() && !self.allow.is_empty() {
             invalid("give either --exports or --allow")
         } else if self.allow.is_empty() && !self.options.is_empty() {
             invalid("--options are for use with --allow")

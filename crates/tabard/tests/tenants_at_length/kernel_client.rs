@@ -44,8 +44,19 @@ fn a_bridged_tenant_is_mounted_filled_and_grown_on_every_version() {
 
 #[test]
 fn a_routed_tenants_client_keeps_its_lock_and_data_through_crashes_and_a_suspension() {
+    keeps_lock_and_data("sandbox");
+}
+
+#[test]
+#[ignore = "scripts/test-vm runs it"]
+fn so_does_a_virtual_machines_and_through_a_move_into_a_sandbox() {
+    keeps_lock_and_data("vm");
+}
+
+/// The tenant has the `first` kind of isolation until it is suspended.
+fn keeps_lock_and_data(first: &str) {
     with_guest(|guest| {
-        let mut node = Node::start(TABARD);
+        let mut node = Node::start_with_machines(TABARD);
         shell("sysctl -q net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1");
         guest.run(&format!(
             "ip route add default via {}; ip route add default via {}",
@@ -58,7 +69,8 @@ fn a_routed_tenants_client_keeps_its_lock_and_data_through_crashes_and_a_suspens
             ("six", "2001:db8:1::10", Guest::IPV6, "[2001:db8:1::10]"),
         ] {
             node.tenant(&format!(
-                "add {name} --size 16M --listen {address} --allow {client} --config config"
+                "add {name} --size 16M --listen {address} --allow {client} --config config \
+                 --isolation {first}"
             ));
             guest.run(&format!(
                 "mkdir /{name}; mount -t nfs '{server}:/' /{name}; mkfifo /run/{name}-{{go,done}}"
@@ -80,6 +92,7 @@ fn a_routed_tenants_client_keeps_its_lock_and_data_through_crashes_and_a_suspens
             node.crash_tenant(name);
             write("crash");
             node.tenant(&format!("suspend {name}"));
+            node.tenant(&format!("set {name} --isolation sandbox"));
             node.tenant(&format!("resume {name}"));
             write("resume");
             let file = format!("state/tenants/{name}/volume/files/file");

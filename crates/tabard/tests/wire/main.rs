@@ -19,6 +19,7 @@ mod handles;
 mod ldap;
 mod listing;
 mod long_reads;
+mod machines;
 mod mapping;
 mod names;
 mod nfs4_files;

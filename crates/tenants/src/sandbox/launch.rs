@@ -20,6 +20,7 @@ use super::{Exit, Identity, Layer, Process, Step};
 const MAX_TEXT_BYTES: usize = 1 << 20;
 /// How long a process may take to go, once it is killed or has closed its output.
 const TIME_TO_DIE: Duration = Duration::from_secs(10);
+const NO_ROOT: &str = "it has no id 0 of its own";
 
 /// The folders are given by absolute paths, which the tenant need not be able to follow.
 pub struct Spec<'a> {
@@ -62,15 +63,17 @@ pub enum Error {
 /// Returns once the program says that it is [ready](super::Confined::ready). It then has no tie to
 /// the caller but being its child.
 pub fn launch(spec: &Spec) -> Result<Process, Error> {
-    match start(spec)? {
-        Outcome::Ready(process) => Ok(process),
-        Outcome::Ended { exit, said } => Err(Error::Ended { exit, said }),
-    }
+    start(spec, &on_host(orders(spec)?)?)?.ready()
+}
+
+/// In a guest, ids map to themselves: its root is the tenant's.
+pub(crate) fn launch_in_guest(spec: &Spec) -> Result<Process, Error> {
+    start(spec, &orders(spec)?)?.ready()
 }
 
 /// Returns what the program said, once it has exited with status 0.
 pub fn run(spec: &Spec) -> Result<String, Error> {
-    match start(spec)? {
+    match start(spec, &on_host(orders(spec)?)?)? {
         Outcome::Ended { exit: Exit::Code(0), said } => Ok(said),
         Outcome::Ended { exit, said } => Err(Error::Ended { exit, said }),
         Outcome::Ready(process) => {
@@ -85,16 +88,24 @@ enum Outcome {
     Ended { exit: Exit, said: String },
 }
 
-fn start(spec: &Spec) -> Result<Outcome, Error> {
+impl Outcome {
+    fn ready(self) -> Result<Process, Error> {
+        match self {
+            Self::Ready(process) => Ok(process),
+            Self::Ended { exit, said } => Err(Error::Ended { exit, said }),
+        }
+    }
+}
+
+fn start(spec: &Spec, orders: &Orders) -> Result<Outcome, Error> {
     let deadline = Instant::now() + spec.patience;
-    let orders = orders(spec)?;
     let (channel, theirs) = UnixStream::pair()?;
     let mut child = spawn(spec, theirs.into()).step(format_args!("start {:?}", spec.program))?;
     let process = Process::of_child(&child).inspect_err(|_| {
         child.kill().and_then(|()| child.wait()).ok();
     })?;
     let mut talk = Talk { channel: BufReader::new(channel), deadline, said: Vec::new() };
-    match (spec.on_start)(process.identity()).and_then(|()| talk.lead(&orders, spec, &process)) {
+    match (spec.on_start)(process.identity()).and_then(|()| talk.lead(orders, spec, &process)) {
         Ok(true) => Ok(Outcome::Ready(process)),
         Ok(false) => {
             let exit = process.wait(TIME_TO_DIE).ok().flatten().unwrap_or_else(|| end(&process));
@@ -117,9 +128,13 @@ fn orders(spec: &Spec) -> io::Result<Orders> {
         volume: spec.volume.into(),
         state: spec.state.map(Into::into),
         config: spec.config.into(),
-        root: root.filter(|root| *root != 0).ok_or("it has no id 0 of its own").step("map ids")?,
+        root: root.ok_or(NO_ROOT).step("map ids")?,
         without: spec.without.iter().map(ToString::to_string).collect(),
     })
+}
+
+fn on_host(orders: Orders) -> io::Result<Orders> {
+    Some(orders).filter(|orders| orders.root != 0).ok_or(NO_ROOT).step("map ids")
 }
 
 /// A child gets its network and its process table from the thread that starts it, so a thread is

@@ -8,6 +8,7 @@
 mod allowed_calls;
 mod confine;
 mod file_rules;
+pub(crate) mod jail;
 mod launch;
 mod layer;
 mod log;
@@ -20,7 +21,9 @@ mod user;
 use std::fmt::Display;
 use std::io;
 
-pub use confine::{Confined, Needs, confine};
+pub(crate) use confine::confine_after;
+pub use confine::{Confined, Needs, confine, confine_in_guest};
+pub(crate) use launch::launch_in_guest;
 pub use launch::{Error, Spec, launch, printable, run};
 pub use layer::{Layer, Missing, missing_layers};
 pub use log::Log;

@@ -40,12 +40,12 @@ pub(super) fn enforce() -> Result<(), Box<dyn Error>> {
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
 }
 
-fn architecture() -> Result<TargetArch, BackendError> {
+pub(super) fn architecture() -> Result<TargetArch, BackendError> {
     std::env::consts::ARCH.try_into()
 }
 
 /// A rule for each combination of values.
-fn ways_to_pass(tests: &[Arg]) -> Result<Vec<SeccompRule>, BackendError> {
+pub(super) fn ways_to_pass(tests: &[Arg]) -> Result<Vec<SeccompRule>, BackendError> {
     let mut ways = vec![Vec::new()];
     for test in tests {
         let choices = test.choices()?;

@@ -12,7 +12,7 @@ use rustix::thread::{
 use sys::isolation::{Namespace, enter_new};
 
 /// Enough to act as any of the tenant's users, root included. They count only for the tenant's ids.
-const KEPT: CapabilitySet = CapabilitySet::SETUID
+pub(super) const KEPT: CapabilitySet = CapabilitySet::SETUID
     .union(CapabilitySet::SETGID)
     .union(CapabilitySet::CHOWN)
     .union(CapabilitySet::DAC_OVERRIDE)
@@ -36,15 +36,21 @@ pub(super) fn enter_namespace(root: u32) -> io::Result<()> {
 }
 
 pub(super) fn shed_privileges() -> io::Result<()> {
-    for bit in 0..u64::BITS {
-        match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
+    keep_only(KEPT, CapabilitySet::empty())
+}
+
+/// `bound` is the most that a program which this process becomes can have.
+pub(super) fn keep_only(kept: CapabilitySet, bound: CapabilitySet) -> io::Result<()> {
+    let all = (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
+    for capability in all.filter(|capability| !bound.contains(*capability)) {
+        match remove_capability_from_bounding_set(capability) {
             // The kernel has no more.
             Err(Errno::INVAL) => break,
             result => result?,
         }
     }
     let inheritable = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: KEPT, permitted: KEPT, inheritable })?;
+    set_capabilities(None, CapabilitySets { effective: kept, permitted: kept, inheritable })?;
     // A core dump would put the tenant's keys on the host's disk.
     Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }

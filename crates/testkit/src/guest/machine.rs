@@ -26,7 +26,7 @@ const KERNEL_OPTIONS: &[&str] = &[
 ];
 
 /// Returns the folder with the kernel, its modules and the initramfs.
-pub(super) fn prepare_kernel() -> PathBuf {
+pub(crate) fn prepare_kernel() -> PathBuf {
     prepare("prepare-kernel")
 }
 

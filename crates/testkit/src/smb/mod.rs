@@ -7,7 +7,7 @@ mod programs;
 
 pub use client::{Client, Reply};
 pub use files::{Create, Handle};
-pub use programs::{Outcome, smbclient, smbtorture, smbtorture_with_kerberos};
+pub use programs::{Outcome, smbclient, smbtorture, smbtorture_at, smbtorture_with_kerberos};
 
 /// The password of every user that [`Server::add_user`](crate::Server::add_user) adds.
 pub const PASSWORD: &str = "Correct-horse-1";

@@ -1,6 +1,7 @@
 //! Samba's client programs, with none of this machine's settings.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::process::{Command, Stdio};
 
 use super::PASSWORD;
@@ -25,7 +26,7 @@ pub fn smbclient(
     flags: &[&str],
     commands: &str,
 ) -> Result<String, String> {
-    let mut program = program("smbclient", server, user, share);
+    let mut program = program("smbclient", server.smb_address(), user, share);
     let output = program.args(flags).args(["-c", commands]).output().expect("timeout");
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     if output.status.success() && !printed.contains("NT_STATUS_") {
@@ -42,7 +43,16 @@ pub fn smbtorture(
     share: &str,
     tests: &[&str],
 ) -> BTreeMap<String, Outcome> {
-    torture(program("smbtorture", server, user, share).arg("--use-kerberos=off"), tests)
+    smbtorture_at(server.smb_address(), user, share, tests)
+}
+
+pub fn smbtorture_at(
+    address: SocketAddr,
+    user: &str,
+    share: &str,
+    tests: &[&str],
+) -> BTreeMap<String, Outcome> {
+    torture(program("smbtorture", address, user, share).arg("--use-kerberos=off"), tests)
 }
 
 /// The same as a principal of [`Kdc`], on port 445 of [`Kdc::HOST`].
@@ -83,8 +93,7 @@ fn torture(program: &mut Command, tests: &[&str]) -> BTreeMap<String, Outcome> {
     outcomes
 }
 
-fn program(name: &str, server: &Server, user: &str, share: &str) -> Command {
-    let address = server.smb_address();
+fn program(name: &str, address: SocketAddr, user: &str, share: &str) -> Command {
     let mut command = Command::new("timeout");
     command.args([TIME_LIMIT, name, &format!("//{}/{share}", address.ip())]);
     command.args(["--configfile=/dev/null", "-p", &address.port().to_string()]);

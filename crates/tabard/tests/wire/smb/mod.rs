@@ -10,4 +10,4 @@ mod naming;
 mod notify;
 mod opens;
 mod serving;
-mod torture;
+pub(crate) mod torture;

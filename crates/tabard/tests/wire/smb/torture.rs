@@ -7,7 +7,7 @@ use testkit::{Kdc, isolated};
 
 use crate::site::{Host, Tree, USER};
 
-const MUST_PASS: &str = include_str!("torture.txt");
+pub(crate) const MUST_PASS: &str = include_str!("torture.txt");
 const OPTIONS: &str = "rw,async,no_root_squash,smb=share";
 
 fn run(suite: &str) {

@@ -1,0 +1,153 @@
+//! The two programs that make the machine, and what each is told and given.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use super::messages::{ASSISTING_PORT, SHARE_TAG, STEERING_PORT};
+use super::{Shape, WORD};
+use crate::sandbox::jail::{Duty, Jail, SHARED};
+use crate::tool::Step;
+
+const QEMU: [&str; 2] = ["/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64"];
+const VIRTIOFSD: [&str; 2] = ["/usr/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd"];
+
+/// So many of a guest's calls can wait for the disk at once.
+const FILE_THREADS: usize = 8;
+/// Only users' attributes and ACLs pass, so a storage system's own stay out of the guest's reach.
+/// The daemon will not start without the third, which it has no right to set.
+const ATTRIBUTES: &str = ":ok:all:user.:user.::ok:all:system.posix_acl_:system.posix_acl_:\
+    :ok:all:security.capability:security.capability::bad:all:::";
+
+/// Only errors are shown, and a panic or a reset ends qemu. There is no PCI bus to look for. The usual
+/// root could take only half of the memory.
+const KERNEL_OPTIONS: &str = "console=ttyS0 loglevel=3 panic=-1 reboot=t pci=off rootfstype=ramfs";
+/// On a busy host the checks of emulated timers fail at random, and self-tests take seconds.
+const WHEN_EMULATED: &str = "tsc=reliable no_timer_check cryptomgr.notests";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Qemu {
+    program: PathBuf,
+    kernel: PathBuf,
+    initramfs: PathBuf,
+    /// Why it is emulated, if it is.
+    pub emulated: Option<String>,
+}
+
+/// The descriptors that qemu inherits. It can open no others that lead anywhere.
+pub(super) struct Wiring {
+    pub output: RawFd,
+    pub steering: RawFd,
+    pub assisting: RawFd,
+    pub files: RawFd,
+    pub tap: RawFd,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Virtiofsd {
+    program: PathBuf,
+    /// The one in C, which came with qemu until 8.0.
+    is_qemus_own: bool,
+}
+
+impl Qemu {
+    pub(super) fn find(kernel: PathBuf, initramfs: PathBuf, emulate: bool) -> io::Result<Self> {
+        if !cfg!(target_arch = "x86_64") {
+            return Err(io::Error::new(ErrorKind::Unsupported, "that takes an x86-64 host"));
+        }
+        let program = installed(&QEMU, "qemu-system-x86")?;
+        let emulated = match emulate {
+            true => Some("the node has --vm-emulate".into()),
+            false => sys::machine::check_kvm().err().map(|why| format!("/dev/kvm: {why}")),
+        };
+        Ok(Self { program, kernel, initramfs, emulated })
+    }
+
+    pub(super) fn jail(&self, shape: Shape, mac: &str, wiring: &Wiring) -> io::Result<Jail> {
+        let (Shape { memory_mib, cpus, .. }, Wiring { steering, assisting, files, tap, .. }) =
+            (shape, wiring);
+        let (processor, options) = match self.emulated {
+            None => ("-accel kvm -cpu host", KERNEL_OPTIONS.to_owned()),
+            Some(_) => (
+                "-accel tcg,tb-size=48",
+                format!("{KERNEL_OPTIONS} {WHEN_EMULATED} tsc_early_khz={:.0}", host_khz()?),
+            ),
+        };
+        let words = format!(
+            "-machine microvm,rtc=on,memory-backend=ram {processor} -smp {cpus} -m {memory_mib}
+             -object memory-backend-memfd,id=ram,size={memory_mib}M,share=on
+             -nodefaults -no-user-config -no-reboot -display none -serial stdio
+             -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny
+             -device virtio-rng-device -device virtio-serial-device
+             -chardev socket,id=steering,fd={steering}
+             -device virtserialport,chardev=steering,nr={STEERING_PORT}
+             -chardev socket,id=assisting,fd={assisting}
+             -device virtserialport,chardev=assisting,nr={ASSISTING_PORT}
+             -chardev socket,id=files,fd={files}
+             -device vhost-user-fs-device,chardev=files,tag={SHARE_TAG},queue-size=1024
+             -netdev tap,id=link,fd={tap} -device virtio-net-device,netdev=link,mac={mac}
+             -global virtio-mmio.force-legacy=false
+             -kernel /kernel -initrd /initramfs -append"
+        );
+        let mut arguments = Vec::from_iter(words.split_whitespace().map(String::from));
+        arguments.push(format!("{options} -- {WORD}"));
+        let (kernel, initramfs) = (self.kernel.clone(), self.initramfs.clone());
+        let duty = Duty::Machine { kernel, initramfs, with_kvm: self.emulated.is_none() };
+        Ok(Jail { program: self.program.clone(), arguments, output: wiring.output, duty })
+    }
+}
+
+impl Virtiofsd {
+    pub(super) fn find(chosen: Option<&Path>) -> io::Result<Self> {
+        let program = match chosen {
+            Some(path) => path.canonicalize().step(format_args!("use {path:?}"))?,
+            None => installed(&VIRTIOFSD, "virtiofsd")?,
+        };
+        let asked = Command::new(&program).arg("--version").stdin(Stdio::null()).output();
+        let version = asked.step(format_args!("run {program:?}"))?.stdout;
+        Ok(Self { is_qemus_own: version.starts_with(b"virtiofsd version"), program })
+    }
+
+    /// The guest caches nothing: a write has reached the host when it returns, and what an import
+    /// changes shows at once.
+    pub(super) fn jail(&self, listener: RawFd, output: RawFd, open_files: u64) -> Jail {
+        let own = if self.is_qemus_own {
+            format!(
+                "-o source={SHARED} -o cache=none -o xattr -o posix_acl -o announce_submounts
+                 -o xattrmap={ATTRIBUTES} -o sandbox=chroot -o modcaps=-mknod:-setfcap
+                 -o log_level=warn"
+            )
+        } else {
+            format!(
+                "--shared-dir={SHARED} --cache=never --xattr --posix-acl --announce-submounts
+                 --xattrmap={ATTRIBUTES} --sandbox=chroot --modcaps=-mknod:-setfcap
+                 --log-level=warn --inode-file-handles=never --killpriv-v2"
+            )
+        };
+        let words = format!(
+            "--fd={listener} --thread-pool-size={FILE_THREADS} --rlimit-nofile={open_files} {own}"
+        );
+        let arguments = words.split_whitespace().map(Into::into).collect();
+        Jail { program: self.program.clone(), arguments, output, duty: Duty::Files }
+    }
+}
+
+fn installed(places: &[&str], package: &str) -> io::Result<PathBuf> {
+    places.iter().find_map(|place| fs::canonicalize(place).ok()).ok_or_else(|| {
+        let why = format!("there is no {}; install the package {package}", places.join(" or "));
+        io::Error::new(ErrorKind::Unsupported, why)
+    })
+}
+
+/// An emulated guest reads the host's cycle counter, and hangs if it fails to measure its rate, as it
+/// does on a busy host. The host's kernel shows twice the MHz as BogoMIPS.
+fn host_khz() -> io::Result<f64> {
+    let processors = fs::read_to_string("/proc/cpuinfo")?;
+    let rate = |line: &str| line.strip_prefix("bogomips")?.split_once(':')?.1.trim().parse().ok();
+    let bogomips: Option<f64> = processors.lines().find_map(rate);
+    bogomips.map(|it| it * 500.0).ok_or_else(|| io::Error::other("/proc/cpuinfo has no bogomips"))
+}

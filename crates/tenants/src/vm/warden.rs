@@ -1,0 +1,236 @@
+//! The tenant's first process on the host. While it is root it wires the machine up and starts the
+//! jailed helpers. It then enters the sandbox that a server would, and only there hears the guest.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufReader, PipeReader, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use rustix::process::{Resource, getrlimit};
+use serde::{Deserialize, Serialize};
+use signal_hook::consts::SIGTERM;
+use signal_hook::iterator::Signals;
+
+use super::console::Console;
+use super::helpers::{Qemu, Virtiofsd, Wiring};
+use super::messages::{FromGuest, Sender, Start, ToGuest, receive};
+use super::relay::{CLERKS, Relay};
+use super::{Role, Shape};
+use crate::network::Card;
+use crate::sandbox::jail::{Jail, Wing};
+use crate::sandbox::{self, Confined, Log, Needs, Process, STATE, printable};
+use crate::tool::Step;
+
+/// Kerberos and grants need the guest's clock to stay near the host's.
+const SET_CLOCK_EVERY: Duration = Duration::from_secs(60);
+/// For the last words of a helper to arrive.
+const TIME_TO_SPEAK: Duration = Duration::from_millis(200);
+/// The most that a guest's kernel allows unasked.
+const MAX_OPEN_FILES: u64 = 1 << 20;
+/// Of the guest's reason for ending.
+const MAX_REASON_BYTES: usize = 64 << 10;
+
+/// All that a warden is told beyond what any confined program is.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Charter {
+    pub program: PathBuf,
+    pub to_serve: Vec<OsString>,
+    pub id_map: String,
+    pub shape: Shape,
+    pub qemu: Qemu,
+    pub virtiofsd: Virtiofsd,
+}
+
+/// The warden's ends of a machine that has been switched on.
+struct Machine {
+    helpers: [(&'static str, Process); 2],
+    output: PipeReader,
+    steering: UnixStream,
+    assisting: UnixStream,
+    start: Start,
+}
+
+enum Event {
+    Heard(FromGuest),
+    AskedToStop,
+    Broke(String),
+}
+
+pub(super) fn run(
+    charter: &Charter,
+    assist: fn(UnixStream) -> io::Result<()>,
+) -> io::Result<ExitCode> {
+    let (confined, machine) =
+        sandbox::confine_after(&Needs::default(), |wing| charter.build(wing))?;
+    let state = File::open(STATE)?;
+    // The server's own lock is known only to the guest's kernel.
+    state.try_lock().map_err(io::Error::from).step("take the state folder")?;
+    note(&charter.describe());
+
+    let (console, Machine { helpers, output, steering, assisting, start }) =
+        (Console::default(), machine);
+    let guest = Arc::new(Sender::new(steering.try_clone()?));
+    let relay = Arc::new(Relay::listen(Path::new(STATE)).step("listen for orders")?);
+    let (events, heard) = mpsc::sync_channel(0);
+    for (name, helper) in helpers {
+        attend(name, &events, move |_| helper.wait(Duration::MAX).map(drop))?;
+    }
+    for _ in 0..CLERKS {
+        let (relay, guest) = (Arc::clone(&relay), Arc::clone(&guest));
+        attend("the relay", &events, move |_| relay.take_orders(&guest))?;
+    }
+    let (follower, mut signals) = (console.clone(), Signals::new([SIGTERM])?);
+    attend("the console", &events, move |_| follower.follow(output))?;
+    attend("the server's line", &events, move |_| assist(assisting))?;
+    attend("the guest", &events, move |events| listen(steering, &relay, events))?;
+    attend("signals", &events, move |events| {
+        signals
+            .forever()
+            .try_for_each(|_| events.send(Event::AskedToStop).map_err(io::Error::other))
+    })?;
+
+    let (status, why) = steer(&guest, &heard, start, confined).unwrap_or_else(|error| {
+        thread::sleep(TIME_TO_SPEAK);
+        (1, format!("the virtual machine failed: {error}\n{}", console.text()))
+    });
+    Relay::close(Path::new(STATE));
+    if status != 0 {
+        note(why.trim_end());
+        // The node hears this only during the start.
+        writeln!(io::stderr(), "{why}").ok();
+    }
+    Ok(status.into())
+}
+
+impl Charter {
+    fn build(&self, wing: &Wing) -> io::Result<Machine> {
+        let (tap, card) = Card::take_over_link().step("connect the guest")?;
+        let open_files =
+            getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(MAX_OPEN_FILES);
+        let (output, to_output) = io::pipe()?;
+        let to_output = inheritable(to_output)?;
+        let start =
+            |jail: Jail| wing.launch(&self.program, &Role::Jailer(jail).arguments()?, &self.id_map);
+
+        // Only the tenant's processes are in this network namespace, and so can find the name.
+        let address = SocketAddr::from_abstract_name("virtiofsd")?;
+        let listener = inheritable(UnixListener::bind_addr(&address)?)?;
+        let files = UnixStream::connect_addr(&address)?;
+        let jail = self.virtiofsd.jail(listener.as_raw_fd(), to_output.as_raw_fd(), open_files);
+        let virtiofsd = start(jail).step("start virtiofsd")?;
+        drop(listener);
+
+        let ((steering, steered), (assisting, assisted)) =
+            (UnixStream::pair()?, UnixStream::pair()?);
+        let ends =
+            [inheritable(steered)?, inheritable(assisted)?, inheritable(files)?, inheritable(tap)?];
+        let [steered, assisted, files, tap] = ends.each_ref().map(AsRawFd::as_raw_fd);
+        let wiring = Wiring {
+            output: to_output.as_raw_fd(),
+            steering: steered,
+            assisting: assisted,
+            files,
+            tap,
+        };
+        let qemu = start(self.qemu.jail(self.shape, &card.mac, &wiring)?).step("start qemu")?;
+
+        let as_itself = |line: &str| {
+            let mut numbers = line.split_whitespace();
+            let (first, count) = (numbers.next()?, numbers.nth(1)?);
+            Some(format!("{first} {first} {count}\n"))
+        };
+        let start = Start {
+            to_serve: self.to_serve.clone(),
+            id_map: self.id_map.lines().filter_map(as_itself).collect(),
+            without: wing.without(),
+            card,
+            open_files,
+            processes: self.shape.processes,
+        };
+        let helpers = [("virtiofsd", virtiofsd), ("qemu", qemu)];
+        Ok(Machine { helpers, output, steering, assisting, start })
+    }
+
+    fn describe(&self) -> String {
+        let Shape { memory_mib, cpus, .. } = self.shape;
+        let how =
+            self.qemu.emulated.as_ref().map_or("on KVM".into(), |why| format!("emulated ({why})"));
+        format!("starting a virtual machine with {memory_mib}M of memory and {cpus} CPU, {how}")
+    }
+}
+
+/// Returns the status to exit with, and why.
+fn steer(
+    guest: &Arc<Sender<UnixStream>>,
+    heard: &Receiver<Event>,
+    start: Start,
+    confined: Confined,
+) -> io::Result<(u8, String)> {
+    let (mut start, mut confined) = (Some(start), Some(confined));
+    let set_clock = || guest.send(&ToGuest::Time(SystemTime::now()));
+    loop {
+        match heard.recv_timeout(SET_CLOCK_EVERY) {
+            Ok(Event::Heard(FromGuest::Hello)) => {
+                let start = start.take().ok_or_else(|| io::Error::other("the guest began anew"))?;
+                set_clock().and_then(|()| guest.send(&ToGuest::Start(Box::new(start))))?;
+            }
+            Ok(Event::Heard(FromGuest::Ready)) => {
+                confined.take().map_or(Ok(()), Confined::ready)?
+            }
+            Ok(Event::Heard(FromGuest::Ended { status, why })) => {
+                return Ok((status, printable(&why.as_bytes()[..why.len().min(MAX_REASON_BYTES)])));
+            }
+            Ok(Event::Heard(FromGuest::Answer { .. })) => {}
+            Ok(Event::AskedToStop) if confined.is_some() => return Ok((0, String::new())),
+            Ok(Event::AskedToStop) => guest.send(&ToGuest::Stop)?,
+            Ok(Event::Broke(why)) => return Err(io::Error::other(why)),
+            Err(RecvTimeoutError::Timeout) if start.is_some() => {}
+            Err(RecvTimeoutError::Timeout) => set_clock()?,
+            Err(error) => return Err(io::Error::other(error)),
+        }
+    }
+}
+
+fn listen(steering: UnixStream, relay: &Relay, events: &SyncSender<Event>) -> io::Result<()> {
+    let mut steering = BufReader::new(steering);
+    while let Some(message) = receive(&mut steering)? {
+        match message {
+            FromGuest::Answer { number, reply } => relay.deliver(number, reply),
+            message => events.send(Event::Heard(message)).map_err(io::Error::other)?,
+        }
+    }
+    Ok(())
+}
+
+/// Does `work` on a thread. The machine cannot go on once that is over.
+fn attend(
+    name: &'static str,
+    events: &SyncSender<Event>,
+    work: impl FnOnce(&SyncSender<Event>) -> io::Result<()> + Send + 'static,
+) -> io::Result<()> {
+    let events = events.clone();
+    let attend = move || {
+        let how = work(&events).map_or_else(|error| format!(": {error}"), |()| " ended".into());
+        events.send(Event::Broke(format!("{name}{how}"))).ok();
+    };
+    thread::Builder::new().spawn(attend).map(drop)
+}
+
+/// The next program that is started gets it.
+fn inheritable(descriptor: impl AsFd) -> io::Result<OwnedFd> {
+    Ok(rustix::io::dup(descriptor)?)
+}
+
+/// Only while the server is not writing to the log.
+fn note(text: &str) {
+    let line = format!("{text}\n");
+    Log::open(Path::new(STATE)).and_then(|mut log| log.write_all(line.as_bytes())).ok();
+}
