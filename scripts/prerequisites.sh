@@ -9,7 +9,7 @@ test_packages=(
     samba-testsuite smbclient sqlite3 strace xfsprogs
 )
 # The tests run programs from these, in private networks, and want no service.
-daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd winbind)
+daemon_packages=(etcd-server krb5-admin-server krb5-kdc nfs-common nfs-kernel-server rpcbind slapd winbind)
 
 fail() {
     echo "$0: $*" >&2

@@ -38,14 +38,21 @@ impl Answer {
         Self::new(status, &Problem { error: why.to_string() })
     }
 
+    /// Why the order was not carried out.
+    pub(crate) fn complaint(&self) -> String {
+        match serde_json::from_str(&self.body) {
+            Ok(Problem { error }) => error,
+            Err(_) => format!("the server answered with HTTP status {}", self.status),
+        }
+    }
+
     /// The body, if the order was carried out.
     pub(crate) fn accepted(self) -> Result<String, Failure> {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_GATEWAY);
-        let why = match serde_json::from_str(&self.body) {
-            _ if status == StatusCode::OK => return Ok(self.body),
-            Ok(Problem { error }) => error,
-            Err(_) => format!("the server answered with HTTP status {}", self.status),
-        };
+        if status == StatusCode::OK {
+            return Ok(self.body);
+        }
+        let why = self.complaint();
         let lines: Vec<_> = why.lines().map(|line| line.replace(char::is_control, " ")).collect();
         Err(match status {
             StatusCode::BAD_REQUEST => Failure::Usage(lines.join(" ")),

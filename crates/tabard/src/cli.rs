@@ -10,7 +10,7 @@ use crate::accounts::UserArgs;
 use crate::bench::Bench;
 use crate::grant::GrantArgs;
 use crate::mount::MountArgs;
-use crate::node::ApiArgs;
+use crate::node::NodeArgs;
 use crate::settings::Lease;
 use crate::snapshot::{Gateway, Get, KeyCommand, MirrorPull, MirrorServe, OriginArgs, PublishArgs};
 use crate::tenant::{self, Aim};
@@ -48,6 +48,10 @@ pub(crate) struct Cli {
     /// The tenant's limit on memory, in bytes
     #[arg(long, global = true, hide = true, requires = "confined")]
     pub confined_memory: Option<usize>,
+
+    /// The tenant is in a virtual machine
+    #[arg(long, global = true, hide = true, requires = "confined")]
+    pub confined_in_guest: bool,
 }
 
 #[derive(Subcommand)]
@@ -58,7 +62,7 @@ pub(crate) enum Command {
     Check(Check),
     /// Say which entry matches a caller, who they become, and what they may do with a path
     Explain(Explain),
-    /// Show what the running server is doing
+    /// Show what the running server is doing, or a node's cluster, tenants and health
     Status(Aim),
     /// Make the running server read its exports and certificates again
     Reload(Aim),
@@ -84,8 +88,8 @@ pub(crate) enum Command {
     Mirror(Mirror),
     /// Show a snapshot's verified files to browsers, over HTTP
     Gateway(Gateway),
-    /// Run the supervisor of this machine's tenants
-    Node(ApiArgs),
+    /// Run the supervisor of this machine's tenants, or drain or remove a node of a cluster
+    Node(Box<NodeArgs>),
     /// Board and manage tenants, each with a server, a volume and an address of its own
     #[command(subcommand)]
     Tenant(tenant::Verb),

@@ -4,6 +4,7 @@
 
 pub mod backend;
 pub mod cgroup;
+pub mod cluster;
 mod contact;
 mod folder;
 pub mod ids;
@@ -14,10 +15,11 @@ mod record;
 pub mod sandbox;
 mod tool;
 pub mod transfer;
+pub mod vm;
 pub mod volume;
 
 pub use contact::Contact;
 pub use folder::Files;
 pub use name::{FileName, Name};
-pub use node::{Health, MAX_CONFIG_BYTES, Node, Plan, Program, Refusal, View, real_path};
-pub use record::{Phase, Record, Safeguard, Terms};
+pub use node::{Direction, Health, MAX_CONFIG_BYTES, Node, Plan, Program, Refusal, View, real_path};
+pub use record::{Isolation, Phase, Record, Safeguard, Terms};

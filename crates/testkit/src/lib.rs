@@ -2,6 +2,8 @@
 
 pub mod certificates;
 pub mod client;
+mod cluster;
+mod etcd;
 mod guest;
 mod kdc;
 mod mirror;
@@ -10,11 +12,14 @@ mod node;
 mod server;
 mod slapd;
 pub mod smb;
+mod storage;
 mod web;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+pub use cluster::{Member, make_lan};
+pub use etcd::Etcd;
 pub use guest::{Clock, Guest, Job, prepare_tlshd, with_guest, with_guest_booted};
 pub use kdc::Kdc;
 pub use mirror::{Conduct, MockMirror, Traffic};
@@ -23,6 +28,7 @@ pub use node::Node;
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};
 pub use slapd::Slapd;
+pub use storage::{Mounted, Storage};
 pub use web::{Download, WebServer};
 
 /// How long a test waits for something that must happen. It bounds a hang and measures nothing.

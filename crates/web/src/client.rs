@@ -78,9 +78,31 @@ impl Client {
 
     /// Keeps the connection for the next call, from whichever thread.
     pub fn get(&self, path: &str, headers: HeaderMap, bounds: Bounds) -> Result<Response, Failure> {
+        self.ask(&Method::GET, path, &headers, &[], bounds)
+    }
+
+    /// Like [`Self::get`], for a request that may reach the server twice.
+    pub fn post_repeatable(
+        &self,
+        path: &str,
+        headers: HeaderMap,
+        body: &[u8],
+        bounds: Bounds,
+    ) -> Result<Response, Failure> {
+        self.ask(&Method::POST, path, &headers, body, bounds)
+    }
+
+    fn ask(
+        &self,
+        method: &Method,
+        path: &str,
+        headers: &HeaderMap,
+        body: &[u8],
+        bounds: Bounds,
+    ) -> Result<Response, Failure> {
         let start = Instant::now();
         let ask = |connection: &mut Connection| {
-            let request = self.request(Method::GET, path, headers.clone(), Vec::new())?;
+            let request = self.request(method.clone(), path, headers.clone(), body.into())?;
             connection.exchange(request, bounds, start)
         };
         let get = || {

@@ -76,11 +76,12 @@ struct Shown {
 
 pub(crate) fn user(args: &UserArgs, settings: &Settings, output: Output) -> Result<(), Failure> {
     let (file, contact) = (UserFile::in_state(&settings.state()?), args.aim.contact(settings)?);
-    output.report(&match (&args.action, &contact) {
+    let contact = contact.as_deref();
+    output.report(&match (&args.action, contact) {
         (Action::Add { name, uid, gid, groups, replace }, _) => {
             Account::check_name(name)?;
             let account = Account::new(name, (*uid, *gid), groups, &read_password(name)?)?;
-            match &contact {
+            match contact {
                 Some(contact) => tenant::report(contact, &Order::add(&account, *replace))?,
                 None => {
                     file.add(account.clone(), *replace).map(|()| Report::Added(account.into()))?

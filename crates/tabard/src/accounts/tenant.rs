@@ -9,7 +9,6 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smb::auth::{Account, UserError, UserFile};
 use sys::credentials::{act_as, act_as_server};
-use tenants::Contact;
 use tenants::sandbox::printable;
 use web::http::StatusCode;
 
@@ -17,7 +16,7 @@ use super::Report;
 use crate::answer::Answer;
 use crate::control::{self, SOCKET};
 use crate::failure::{Context, Failure};
-use crate::node::server;
+use crate::node::server::{self, Reach};
 
 const FOLDER: &str = "smb";
 /// Room for as many groups as the kernel lets a user have.
@@ -72,7 +71,7 @@ impl NewUser {
 }
 
 /// For the command line.
-pub(super) fn report(contact: &Contact, order: &Order) -> Result<Report, Failure> {
+pub(super) fn report(contact: &dyn Reach, order: &Order) -> Result<Report, Failure> {
     ask(contact, order).map_err(|refusal| match refusal {
         Refusal::Invalid(why) => Failure::Usage(why),
         Refusal::Unknown(why) | Refusal::Conflict(why) | Refusal::Failed(why) => {
@@ -82,7 +81,7 @@ pub(super) fn report(contact: &Contact, order: &Order) -> Result<Report, Failure
 }
 
 /// For the API.
-pub(crate) fn answer(contact: &Contact, order: &Order) -> Answer {
+pub(crate) fn answer(contact: &dyn Reach, order: &Order) -> Answer {
     match ask(contact, order) {
         Ok(report) => Answer::new(StatusCode::OK, &report),
         Err(Refusal::Invalid(why)) => Answer::refusal(StatusCode::BAD_REQUEST, why),
@@ -92,7 +91,7 @@ pub(crate) fn answer(contact: &Contact, order: &Order) -> Answer {
     }
 }
 
-fn ask(contact: &Contact, order: &Order) -> Result<Report, Refusal> {
+fn ask(contact: &dyn Reach, order: &Order) -> Result<Report, Refusal> {
     if serde_json::to_vec(order).is_ok_and(|json| json.len() >= MAX_ORDER_BYTES) {
         return Err(Refusal::Invalid(format!("a user takes at most {MAX_ORDER_BYTES} bytes")));
     }

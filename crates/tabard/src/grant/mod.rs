@@ -77,7 +77,7 @@ pub(crate) fn in_force(settings: &Settings) -> Result<Vec<Grant>, Failure> {
 enum Line {
     Local(local::Local),
     Remote(Box<Remote>),
-    Tenant(tenants::Contact),
+    Tenant(Box<dyn crate::node::server::Reach>),
 }
 
 impl Line {
@@ -98,7 +98,7 @@ impl Line {
         let answer = patiently(wait, || match self {
             Self::Local(local) => local.ask(order),
             Self::Remote(remote) => remote.ask(order),
-            Self::Tenant(contact) => tenant::ask(contact, order),
+            Self::Tenant(contact) => tenant::ask(&**contact, order),
         })?;
         serde_json::from_str(&answer).map_err(|_| {
             Failure::Failed("the server's answer is not one that this version reads".into())

@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use tenants::Contact;
-
 use super::desk::{self, MAX_ORDER_BYTES, Order};
 use super::{Setback, local};
 use crate::answer::Answer;
 use crate::control::SOCKET;
-use crate::node::server;
+use crate::node::server::{self, Reach};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) fn ask(contact: &Contact, order: &Order) -> Result<String, Setback> {
+pub(super) fn ask(contact: &dyn Reach, order: &Order) -> Result<String, Setback> {
     if serde_json::to_vec(order).is_ok_and(|json| json.len() >= MAX_ORDER_BYTES) {
         return Ok(desk::too_large().accepted()?);
     }

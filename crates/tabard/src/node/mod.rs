@@ -1,10 +1,12 @@
 //! `tabard node`: the supervisor's process, and its two ways of hearing orders.
 
 mod api;
+pub(crate) mod cluster;
 mod desk;
 pub(crate) mod order;
 pub(crate) mod replies;
 mod routes;
+mod routing;
 pub(crate) mod server;
 pub(crate) mod tasks;
 pub(crate) mod values;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use clap::Args;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -25,7 +28,9 @@ use tenants::Node;
 use crate::control;
 use crate::failure::{Context, Failure};
 use crate::settings::Settings;
-pub(crate) use api::ApiArgs;
+use crate::tenant::NodeVerb;
+use api::ApiArgs;
+use cluster::ClusterArgs;
 use desk::Desk;
 use order::MAX_ORDER_BYTES;
 
@@ -37,12 +42,27 @@ const TIME_TO_STOP: Duration = Duration::from_secs(10);
 /// A child that a killed node had only just forked holds its lock for a moment.
 const TIME_TO_TAKE_OVER: Duration = Duration::from_secs(1);
 
+#[derive(Args)]
+pub(crate) struct NodeArgs {
+    #[command(subcommand)]
+    pub verb: Option<NodeVerb>,
+
+    #[command(flatten)]
+    api: ApiArgs,
+
+    #[command(flatten)]
+    machines: crate::machine::MachineArgs,
+
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
 /// Where the node's lock and socket are. A plain server can share the folder above.
 pub(crate) fn folder(state: &Path) -> PathBuf {
     state.join("node")
 }
 
-pub(crate) fn node(args: &ApiArgs, settings: &Settings) -> Result<(), Failure> {
+pub(crate) fn node(args: &NodeArgs, settings: &Settings) -> Result<(), Failure> {
     if sys::credentials::server().uid != 0 {
         return Err(Failure::Failed(
             "the node needs root, to mount volumes and make networks".into(),
@@ -55,16 +75,32 @@ pub(crate) fn node(args: &ApiArgs, settings: &Settings) -> Result<(), Failure> {
 
     let state = settings.state()?;
     let _lock = lock(&folder(&state))?;
-    let program = server::Server(env::current_exe().context("cannot find this program")?);
-    let node = Node::open(&state, Box::new(program));
-    let desk = Desk::new(node.context(format_args!("cannot use the tenants in {state:?}"))?);
-    let api = api::open(args, &settings.tls, &desk)?;
+    let this = env::current_exe().context("cannot find this program")?;
+    let program = server::Server(this, args.machines.options());
+    let (node, cluster) = if args.cluster.is_wanted() {
+        let cluster = args.cluster.open(&state, Box::new(program))?;
+        (Arc::clone(cluster.node()), Some(cluster))
+    } else if tenants::cluster::is_member(&state) {
+        let why = format!("{state:?} belongs to a node of a cluster; give --cluster and --volumes");
+        return Err(Failure::Usage(why));
+    } else {
+        let node = Node::open(&state, Box::new(program));
+        (Arc::new(node.context(format_args!("cannot use the tenants in {state:?}"))?), None)
+    };
+    let desk = Desk::new(Arc::clone(&node), cluster.clone());
+    let api = api::open(&args.api, &settings.tls, &desk)?;
     listen(&folder(&state), &desk)?;
-    let supervised = Arc::clone(&desk);
-    spawn("upkeep", move || keep_up(&supervised.node))?;
+    if let Some(cluster) = &cluster {
+        let desk = Arc::clone(&desk);
+        let obey = Arc::new(move |node: &_, letter: &_| desk.read_letter(node, letter));
+        cluster.start(obey).context("cannot start a thread")?;
+    }
+    let is_alone = cluster.is_none();
+    spawn("upkeep", move || keep_up(&node, is_alone))?;
 
     signals.forever().find(|signal| *signal != SIGHUP);
-    tracing::info!("stopping; the tenants keep running");
+    let until = if is_alone { "" } else { " until the node's lease runs out" };
+    tracing::info!("stopping; the tenants keep running{until}");
     control::close(&folder(&state));
     drop(api);
     desk.tasks.wait_for_all(TIME_TO_STOP);
@@ -99,9 +135,11 @@ fn listen(folder: &Path, desk: &Arc<Desk>) -> Result<(), Failure> {
     })
 }
 
-fn keep_up(node: &Node) {
-    node.bring_back();
-    tracing::info!("the node is ready");
+fn keep_up(node: &Node, is_alone: bool) {
+    if is_alone {
+        node.bring_back();
+        tracing::info!("the node is ready");
+    }
     let mut last_error = None;
     loop {
         thread::sleep(LOOK_AT_FILTERS_EVERY);

@@ -1,11 +1,13 @@
 //! What the node can be asked. The command line and the API both make these.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenants::Name;
 use web::http::StatusCode;
 
+use super::values::Content;
 use super::wishes::Wishes;
 use crate::accounts;
 use crate::answer::Answer;
@@ -19,11 +21,39 @@ pub(crate) const LOG_LINES: usize = 10;
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Order {
     Describe,
-    List { all: bool },
-    Show { name: Name, log: usize },
+    List {
+        all: bool,
+    },
+    Show {
+        name: Name,
+        log: usize,
+    },
     Change(Name, Change),
     Users(Name, accounts::tenant::Order),
     Task(u64),
+    Status,
+    Node(Name, NodeChange),
+    /// For one of the tenant's own sockets, from a command on another node.
+    Relay {
+        name: Name,
+        socket: String,
+        line: Content,
+        patience: Duration,
+    },
+}
+
+impl Order {
+    pub(super) fn may_take_long(&self) -> bool {
+        matches!(self, Self::Change(..) | Self::Users(..) | Self::Node(..) | Self::Relay { .. })
+    }
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum NodeChange {
+    Drain,
+    Undrain,
+    Remove { fenced: bool },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,9 +63,21 @@ pub(crate) enum Change {
     Set(Box<Wishes>),
     Suspend,
     Resume,
-    Remove { purge: bool },
+    Remove {
+        purge: bool,
+    },
     Import(Transfer),
     Export(Transfer),
+    Move(Destination),
+    /// The two halves of a move, for the node that it leaves and the one that it comes to.
+    HandOver {
+        to: Name,
+    },
+    Settle,
+    /// Another node has imported or exported.
+    Copied {
+        inward: bool,
+    },
 }
 
 impl Change {
@@ -49,6 +91,10 @@ impl Change {
             Self::Remove { purge: true } => "purge",
             Self::Import(_) => "import",
             Self::Export(_) => "export",
+            Self::Move(_) => "move",
+            Self::HandOver { .. } => "handing over",
+            Self::Settle => "taking up",
+            Self::Copied { .. } => "note of a copy",
         }
     }
 }
@@ -58,6 +104,13 @@ impl Change {
 pub(crate) struct Transfer {
     /// On the node's host.
     pub dir: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Destination {
+    /// `None` is the node with the fewest tenants.
+    pub to: Option<Name>,
 }
 
 pub(crate) fn too_large() -> Answer {

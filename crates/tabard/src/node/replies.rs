@@ -4,13 +4,61 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use tenants::cluster::{NodeState, NodeView};
 use tenants::ids::WantedIds;
 use tenants::transfer::Copied;
-use tenants::{Health, Name, Phase, Terms, View};
+use tenants::{Health, Name, Phase, Record, Terms, View};
 
 use crate::status::{ExportStatus, Status};
 
+/// What `tabard status` says of a node.
 #[derive(Serialize, Deserialize)]
+pub(crate) struct Overview {
+    /// Whether there is no problem, every node is up or drained, and every tenant runs that should.
+    pub healthy: bool,
+    /// The one that was asked. `None`, like `volumes`, outside a cluster.
+    pub node: Option<Name>,
+    pub volumes: Option<String>,
+    pub problems: Vec<String>,
+    pub nodes: Vec<NodeView>,
+    pub tenants: Vec<Summary>,
+}
+
+impl Overview {
+    pub(super) fn new(
+        node: Option<Name>,
+        volumes: Option<String>,
+        nodes: Vec<NodeView>,
+        tenants: Vec<Summary>,
+        problems: Vec<String>,
+    ) -> Self {
+        let is_well = |it: &NodeView| it.state == NodeState::Up || it.draining && it.tenants == 0;
+        let is_amiss = |it: &Summary| {
+            matches!(it.state, State::Starting | State::Restarting | State::Unreachable)
+        };
+        let healthy =
+            problems.is_empty() && nodes.iter().all(is_well) && !tenants.iter().any(is_amiss);
+        Self { healthy, node, volumes, problems, nodes, tenants }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct NodeChanged {
+    pub name: Name,
+    pub state: NodeOutcome,
+    /// By a drain.
+    pub moved: Vec<Name>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum NodeOutcome {
+    Drained,
+    Undrained,
+    Removed,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Listing {
     pub tenants: Vec<Summary>,
     /// Why each tenant that is not listed could not be read.
@@ -22,6 +70,8 @@ pub(crate) struct Listing {
 pub(crate) struct Summary {
     pub name: Name,
     pub state: State,
+    /// Its node in a cluster.
+    pub node: Option<Name>,
     pub terms: Terms,
     pub ids: WantedIds,
     /// The host's id for the tenant's root.
@@ -42,6 +92,8 @@ pub(crate) enum State {
     Starting,
     Running,
     Restarting,
+    /// Its node in a cluster gives no word of it.
+    Unreachable,
     Suspended,
     Removed,
     Purging,
@@ -106,6 +158,26 @@ pub(crate) struct Changed {
     pub copied: Option<Copied>,
 }
 
+impl Summary {
+    pub(super) fn of_record(name: &Name, record: &Record, state: State, folder: PathBuf) -> Self {
+        Self {
+            name: name.clone(),
+            state,
+            node: None,
+            terms: record.terms.clone(),
+            ids: record.ids.ids(),
+            host_id: record.ids.root(),
+            folder,
+            pid: None,
+            failures: 0,
+            last_failure: None,
+            next_try_seconds: None,
+            volume: None,
+            resources: None,
+        }
+    }
+}
+
 impl From<&View> for Summary {
     fn from(view: &View) -> Self {
         let View { record, health, .. } = view;
@@ -124,12 +196,7 @@ impl From<&View> for Summary {
             Health::Down | Health::Gone => (None, None),
         };
         Self {
-            name: view.name.clone(),
-            state,
-            terms: record.terms.clone(),
-            ids: record.ids.ids(),
-            host_id: record.ids.root(),
-            folder: view.folder.clone(),
+            node: view.node.clone(),
             pid,
             failures: view.failures,
             last_failure: view.last_failure.clone().map(|(time, why)| LastFailure {
@@ -152,6 +219,7 @@ impl From<&View> for Summary {
                 throttled_seconds: it.throttled.as_secs_f64(),
                 processes: it.processes,
             }),
+            ..Self::of_record(&view.name, record, state, view.folder.clone())
         }
     }
 }

@@ -6,7 +6,7 @@ use tenants::Name;
 use web::Head;
 use web::http::{Method, StatusCode};
 
-use super::order::{Change, LOG_LINES, Order, Transfer};
+use super::order::{Change, LOG_LINES, NodeChange, Order, Transfer};
 use crate::accounts::tenant::{self as users, NewUser};
 use crate::answer::Answer;
 
@@ -14,7 +14,7 @@ pub(super) const DESCRIPTION: &str = include_str!("openapi.json");
 
 type Reader = fn(&Request) -> Result<Order, String>;
 
-const ROUTES: [(&str, Method, Reader); 14] = [
+const ROUTES: [(&str, Method, Reader); 19] = [
     ("/v1/openapi.json", Method::GET, |request| request.bare(Order::Describe)),
     ("/v1/tenants", Method::GET, |request| {
         Ok(Order::List { all: request.parameter("all")?.unwrap_or(false) })
@@ -37,6 +37,9 @@ const ROUTES: [(&str, Method, Reader); 14] = [
     ("/v1/tenants/{name}/export", Method::POST, |request| {
         request.change(Change::Export(request.body::<Transfer>()?))
     }),
+    ("/v1/tenants/{name}/move", Method::POST, |request| {
+        request.change(Change::Move(request.body()?))
+    }),
     ("/v1/tenants/{name}/users", Method::GET, |request| request.users(users::Order::List)),
     ("/v1/tenants/{name}/users/{user}", Method::PUT, |request| {
         let order = request.body::<NewUser>()?.order(&request.user()?);
@@ -44,6 +47,17 @@ const ROUTES: [(&str, Method, Reader); 14] = [
     }),
     ("/v1/tenants/{name}/users/{user}", Method::DELETE, |request| {
         request.users(users::Order::Remove(request.user()?))
+    }),
+    ("/v1/status", Method::GET, |request| request.bare(Order::Status)),
+    ("/v1/nodes/{node}/drain", Method::POST, |request| {
+        request.bare(Order::Node(request.node()?, NodeChange::Drain))
+    }),
+    ("/v1/nodes/{node}/undrain", Method::POST, |request| {
+        request.bare(Order::Node(request.node()?, NodeChange::Undrain))
+    }),
+    ("/v1/nodes/{node}", Method::DELETE, |request| {
+        let fenced = request.parameter("fenced")?.unwrap_or(false);
+        Ok(Order::Node(request.node()?, NodeChange::Remove { fenced }))
     }),
     ("/v1/tasks/{id}", Method::GET, |request| {
         request.bare(Order::Task(request.subject.parse().map_err(|_| "a task's id is a number")?))
@@ -94,6 +108,10 @@ struct Request<'a> {
 impl Request<'_> {
     fn name(&self) -> Result<Name, String> {
         self.subject.parse()
+    }
+
+    fn node(&self) -> Result<Name, String> {
+        super::cluster::name(self.subject)
     }
 
     fn user(&self) -> Result<String, String> {

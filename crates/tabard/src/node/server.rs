@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tenants::sandbox::{RESOLVER, printable};
-use tenants::{Contact, FileName, Program, Terms};
+use tenants::{Contact, FileName, Program, Terms, vm};
 
 use crate::confined::SETTINGS;
 use crate::control::{Order, Reply, SOCKET};
@@ -16,8 +16,20 @@ use crate::control::{Order, Reply, SOCKET};
 /// A reload may have host names to look up.
 pub(crate) const RELOAD_PATIENCE: Duration = Duration::from_secs(30);
 
+/// A way to a tenant's sockets.
+pub(crate) trait Reach {
+    /// As [`Contact::ask`].
+    fn ask(&self, socket: &str, order: &[u8], patience: Duration) -> io::Result<Vec<u8>>;
+}
+
+impl Reach for Contact {
+    fn ask(&self, socket: &str, order: &[u8], patience: Duration) -> io::Result<Vec<u8>> {
+        self.ask(socket, order, patience)
+    }
+}
+
 /// Holds the path of this program.
-pub(super) struct Server(pub PathBuf);
+pub(super) struct Server(pub PathBuf, pub vm::Options);
 
 impl Program for Server {
     fn path(&self) -> &Path {
@@ -28,7 +40,12 @@ impl Program for Server {
         let listen = format!("--listen={}", terms.listen);
         let memory = terms.memory.map(|bytes| format!("--confined-memory={bytes}"));
         let usual = ["serve", "--confined", &listen].into_iter();
-        usual.chain(memory.as_deref()).map(Into::into).collect()
+        let in_guest = (!terms.isolation.is_sandbox()).then_some("--confined-in-guest");
+        usual.chain(memory.as_deref()).chain(in_guest).map(Into::into).collect()
+    }
+
+    fn machines(&self) -> vm::Options {
+        self.1.clone()
     }
 
     fn to_check(&self) -> Vec<OsString> {
@@ -49,7 +66,7 @@ impl Program for Server {
 }
 
 /// The reply's text is safe to print.
-pub(crate) fn control(contact: &Contact, order: Order, patience: Duration) -> io::Result<Reply> {
+pub(crate) fn control(contact: &dyn Reach, order: Order, patience: Duration) -> io::Result<Reply> {
     let reply = exchange(contact, SOCKET, &order, patience)?;
     let reply = escape(&reply, matches!(order, Order::Reload)).ok_or_else(senseless)?;
     // To tell which kind of `Reply` it is, serde too would build a tree.
@@ -73,7 +90,7 @@ struct AfterReload {
 }
 
 pub(crate) fn ask<R: DeserializeOwned>(
-    contact: &Contact,
+    contact: &dyn Reach,
     socket: &str,
     order: &impl Serialize,
     patience: Duration,
@@ -82,7 +99,7 @@ pub(crate) fn ask<R: DeserializeOwned>(
 }
 
 fn exchange(
-    contact: &Contact,
+    contact: &dyn Reach,
     socket: &str,
     order: &impl Serialize,
     patience: Duration,

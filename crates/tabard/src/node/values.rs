@@ -71,6 +71,12 @@ impl Content {
     }
 }
 
+impl From<Vec<u8>> for Content {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, origin: PathBuf::new() }
+    }
+}
+
 impl TryFrom<WrittenContent> for Content {
     type Error = base64ct::Error;
 
@@ -79,7 +85,7 @@ impl TryFrom<WrittenContent> for Content {
             WrittenContent::Text(text) => text.into_bytes(),
             WrittenContent::Binary { base64 } => Base64::decode_vec(&base64)?,
         };
-        Ok(Self { bytes, origin: PathBuf::new() })
+        Ok(bytes.into())
     }
 }
 

@@ -1,6 +1,7 @@
 //! `tabard tenant`, and the commands that `--tenant` aims at one.
 
 mod aim;
+mod nodes;
 mod report;
 
 use std::io::{self, ErrorKind};
@@ -14,13 +15,14 @@ use web::http::StatusCode;
 
 use crate::answer::Answer;
 use crate::failure::{Context, Failure};
-use crate::node::order::{self, Change, LOG_LINES, MAX_ORDER_BYTES, Order, Transfer};
+use crate::node::order::{self, Change, Destination, LOG_LINES, MAX_ORDER_BYTES, Order, Transfer};
 use crate::node::replies::{Changed, Details, Listing};
 use crate::node::tasks::{Outcome, Task};
 use crate::node::wishes::Wishes;
 use crate::output::Output;
 use crate::{control, node};
 pub(crate) use aim::Aim;
+pub(crate) use nodes::{NodeVerb, change_node, overview};
 
 const ASK_AFTER_TASK_EVERY: Duration = Duration::from_millis(100);
 /// For a node that has only just been started.
@@ -68,6 +70,13 @@ pub(crate) enum Verb {
     Import { name: Name, dir: PathBuf },
     /// Copy a tenant's volume to a new or empty folder, with owners and ACLs
     Export { name: Name, dir: PathBuf },
+    /// Move a tenant to another node of the cluster, and return once it answers there
+    Move {
+        name: Name,
+        /// [default: the node with the fewest tenants]
+        #[arg(long, value_name = "NODE", value_parser = node::cluster::name)]
+        to: Option<Name>,
+    },
 }
 
 /// `config` is a tenant's file, which only that tenant parses.
@@ -95,6 +104,7 @@ pub(crate) fn tenant(
         Verb::Remove { name, purge } => (name, Change::Remove { purge }),
         Verb::Import { name, dir } => (name, Change::Import(transfer(dir)?)),
         Verb::Export { name, dir } => (name, Change::Export(transfer(dir)?)),
+        Verb::Move { name, to } => (name, Change::Move(Destination { to })),
     };
     let origins: Vec<(String, PathBuf)> = match &change {
         Change::Add(wishes) | Change::Set(wishes) => {

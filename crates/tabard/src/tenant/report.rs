@@ -17,6 +17,7 @@ impl Display for State {
             Self::Starting => "starting",
             Self::Running => "running",
             Self::Restarting => "restarting",
+            Self::Unreachable => "unreachable",
             Self::Suspended => "suspended",
             Self::Removed => "removed",
             Self::Purging => "purging",
@@ -26,34 +27,41 @@ impl Display for State {
 
 impl Display for Listing {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let heads = ["NAME", "STATE", "ADDRESS", "SIZE", "USED", "MEMORY", "FAILURES"];
-        let size = |bytes: Option<u64>| or(bytes.map(Size), "-");
-        let row = |tenant: &Summary| {
-            [
-                tenant.name.to_string(),
-                tenant.state.to_string(),
-                tenant.terms.listen.to_string(),
-                size(tenant.volume.as_ref().map(|volume| volume.size)),
-                size(tenant.volume.as_ref().map(|volume| volume.used)),
-                size(tenant.resources.as_ref().map(|resources| resources.memory)),
-                tenant.failures.to_string(),
-            ]
-        };
-        let mut rows = vec![heads.map(String::from)];
-        rows.extend(self.tenants.iter().map(row));
-        let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-        let widths: [usize; 7] = std::array::from_fn(width);
-        if self.tenants.is_empty() {
-            writeln!(f, "no tenants")?;
-            rows.clear();
-        }
-        for row in rows {
-            let cells: Vec<_> =
-                row.iter().zip(widths).map(|(it, to)| format!("{it:to$}")).collect();
-            writeln!(f, "{}", cells.join("  ").trim_end())?;
-        }
+        write_tenants(f, &self.tenants)?;
         self.damaged.iter().try_for_each(|why| writeln!(f, "damaged: {why}"))
     }
+}
+
+pub(super) fn write_tenants(f: &mut Formatter<'_>, tenants: &[Summary]) -> fmt::Result {
+    let Some(first) = tenants.first() else { return writeln!(f, "no tenants") };
+    let heads = ["NAME", "STATE", "ADDRESS", "SIZE", "USED", "MEMORY", "FAILURES"];
+    let heads = heads.into_iter().chain(first.node.as_ref().map(|_| "NODE"));
+    let size = |bytes: Option<u64>| or(bytes.map(Size), "-");
+    let row = |tenant: &Summary| {
+        vec![
+            tenant.name.to_string(),
+            tenant.state.to_string(),
+            tenant.terms.listen.to_string(),
+            size(tenant.volume.as_ref().map(|volume| volume.size)),
+            size(tenant.volume.as_ref().map(|volume| volume.used)),
+            size(tenant.resources.as_ref().map(|resources| resources.memory)),
+            tenant.failures.to_string(),
+            or(tenant.node.as_ref(), ""),
+        ]
+    };
+    let mut rows = vec![heads.map(String::from).collect()];
+    rows.extend(tenants.iter().map(row));
+    write_table(f, &rows)
+}
+
+/// The first row says how many columns there are.
+pub(super) fn write_table(f: &mut Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
+    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    rows.iter().try_for_each(|row| {
+        let cells: Vec<_> = row.iter().zip(&widths).map(|(it, &to)| format!("{it:to$}")).collect();
+        writeln!(f, "{}", cells.join("  ").trim_end())
+    })
 }
 
 impl Display for Changed {
@@ -67,8 +75,9 @@ impl Display for Changed {
                 "{name} is removed, and keeps its data\n\
                  `tenant resume {name}` brings it back, and `tenant remove {name} --purge` deletes it"
             ),
-            (None, Some(Summary { state, terms, .. })) => {
-                write!(f, "{name} is {state} at {}", terms.listen)
+            (None, Some(Summary { state, terms, node, .. })) => {
+                let node = or(node.as_ref().map(|node| format!(", on node {node}")), "");
+                write!(f, "{name} is {state} at {}{node}", terms.listen)
             }
         }
     }
@@ -89,6 +98,7 @@ impl Display for Details {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Summary { name, state, terms, ids, host_id, folder, .. } = &self.summary;
         let mut lines = health(self);
+        lines.extend(self.summary.node.as_ref().map(|node| ("node", node.to_string())));
         let bridge = terms.interface.as_ref().map(|name| format!(", bridged to {name}"));
         lines.push(("address", format!("{}{}", terms.listen, or(bridge, ""))));
         lines.extend(usage(&self.summary));
@@ -145,6 +155,7 @@ fn permissions(terms: &Terms) -> Lines {
         ("bandwidth", rate(terms.bandwidth)),
         ("operations", or(terms.operations.map(|most| format!("limit {most}/s")), "")),
         ("may call", joined(&terms.directory_servers, ", ")),
+        ("isolation", if terms.isolation.is_sandbox() { "sandbox" } else { "vm" }.into()),
         ("without", joined(&without, ", ")),
     ];
     lines.into_iter().filter(|(_, text)| !text.is_empty()).collect()

@@ -138,6 +138,14 @@ impl Backend {
         fence().step(format_args!("fence {node}"))
     }
 
+    /// Shuts out a mount that this machine had before, which takes no fence command.
+    pub(crate) fn end_session(&self, earlier: &Session) -> io::Result<()> {
+        let (Session::Ceph(own), Session::Ceph(earlier)) = (&self.session, earlier) else {
+            return Err(refusal("its volumes were on another kind of file system"));
+        };
+        own.fence(earlier, &self.options).step("shut out this node's earlier mount")
+    }
+
     /// Writes and syncs a few bytes. `TimedOut` means that the file system is silent; that write
     /// stays under way, and later probes wait for it.
     pub fn probe(&self, patience: Duration) -> io::Result<()> {
@@ -183,7 +191,7 @@ fn make_folder(path: &Path) -> io::Result<()> {
     }
 }
 
-fn random() -> io::Result<u64> {
+pub(crate) fn random() -> io::Result<u64> {
     let mut bytes = [0; 8];
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
     // JSON's readers may hold a number in a double.

@@ -13,7 +13,7 @@ use super::names::{FILTER_MAC, LINK_PREFIX, Names};
 use super::tables::Tables;
 use crate::tool::{Step, Tool};
 
-const NFT: Tool = Tool { program: "nft", package: "nftables" };
+pub(super) const NFT: Tool = Tool { program: "nft", package: "nftables" };
 
 /// How long a machine can be called back after its last packet. The holder of an NLM lock may be
 /// silent for as long as it holds it.
@@ -47,6 +47,7 @@ pub(super) fn check_kernel() -> io::Result<()> {
         interface: Some("lo"),
         directory_servers: &[],
         filtered: true,
+        leased: false,
     };
     let names = Names { link: "lo".into(), wire: "lo".into(), ..Names::of(spec.pin, spec.address) };
     match NFT.feed(&["--check", "-f", "-"], &Rules::new(&spec, &names).script()) {
@@ -95,6 +96,11 @@ impl<'a> Rules<'a> {
             set("callers", self.address_type, CALLER_MEMORY),
             set("askers", &format!("{} . inet_service", self.address_type), ANSWER_TIME),
             set("crowded", self.address_type, ANSWER_TIME),
+            set(
+                "connections",
+                &format!("{} . inet_service . inet_service", self.address_type),
+                CALLER_MEMORY,
+            ),
             chain("deliver", "", self.deliver()),
             chain("judge", "", self.judge()),
             chain("from_tenant", &hook("ingress", link, "drop"), self.leaving_tenant()),
@@ -171,6 +177,12 @@ impl<'a> Rules<'a> {
         rules.extend(self.spec.directory_servers.iter().map(|server| {
             format!("{ip} saddr {} {TCP_OR_UDP} th sport {} accept", server.ip(), server.port())
         }));
+        if self.spec.leased {
+            // For the node that has the tenant next.
+            let connection = format!("@connections {{ {ip} saddr . tcp sport . tcp dport }}");
+            rules.push(format!("tcp flags & (syn | ack) == syn update {connection}"));
+            rules.push(format!("tcp flags & (fin | rst) != 0 delete {connection}"));
+        }
         let asks = format!("update @askers {{ {ip} saddr . udp sport }}");
         rules.extend([
             format!("{} accept", self.later_fragment),

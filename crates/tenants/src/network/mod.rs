@@ -8,7 +8,11 @@
 //! The filter itself passes frames between the two links. So an interface can be bridged to without
 //! changing it, whether it is a bridge, a VLAN or the card that the host lives on.
 
+mod arrival;
+mod card;
 mod filter;
+mod frames;
+mod gate;
 mod host;
 mod links;
 mod names;
@@ -24,6 +28,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use crate::tool::{Step, refusal};
+pub(crate) use gate::Gate;
+pub(crate) use card::{Card, CardRoute};
+pub(crate) use arrival::Callers;
 use host::Host;
 use names::Names;
 use tables::Tables;
@@ -43,6 +50,8 @@ pub struct NetworkSpec<'a> {
     pub directory_servers: &'a [SocketAddr],
     /// False only if the administrator has chosen to do without; see [`Network::check_filter`].
     pub filtered: bool,
+    /// Whether it is cut off unless this node holds its lease in a cluster.
+    pub leased: bool,
 }
 
 /// Dropping this leaves the network in place.
@@ -67,6 +76,7 @@ impl Network {
             if !host.is_anothers(&names) {
                 links::delete(&names, &host)?;
                 filter::remove(&names)?;
+                Gate::forget(&names.link)?;
             }
             namespace::unpin(pin)
         };
@@ -105,6 +115,9 @@ impl Network {
         let plan =
             links::Plan { spec, names: &names, host: &host, wire, inside: namespace.as_fd() };
         plan.make_links(is_new)?;
+        if spec.leased {
+            Gate::guard(&names.link)?;
+        }
         if spec.filtered {
             filter::install(spec, &names)?;
         }

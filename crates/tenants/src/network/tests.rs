@@ -113,7 +113,14 @@ fn passes(from: &UdpSocket, to: &UdpSocket, patience: Duration) -> bool {
 }
 
 fn spec<'a>(pin: &'a str, address: IpAddr, interface: Option<&'a str>) -> NetworkSpec<'a> {
-    NetworkSpec { pin: Path::new(pin), address, interface, directory_servers: &[], filtered: true }
+    NetworkSpec {
+        pin: Path::new(pin),
+        address,
+        interface,
+        directory_servers: &[],
+        filtered: true,
+        leased: false,
+    }
 }
 
 /// Makes `lan`, with the other machines behind it in subnet 0. It is a bridge, or a plain link.

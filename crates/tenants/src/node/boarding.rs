@@ -86,11 +86,14 @@ impl Tenant {
     }
 
     pub(super) fn record_among(&self, phases: &[Phase]) -> Result<Record, Refusal> {
-        let (name, record) = (&self.name, self.record());
-        Err(Refusal::Conflict(match record.phase {
-            phase if phases.contains(&phase) => return Ok(record),
-            Phase::Removed => format!("{name} was removed; `tenant resume {name}` brings it back"),
-            _ => format!("{name} is being deleted"),
-        }))
+        among(&self.name, self.record(), phases)
     }
+}
+
+pub(super) fn among(name: &Name, record: Record, phases: &[Phase]) -> Result<Record, Refusal> {
+    Err(Refusal::Conflict(match record.phase {
+        phase if phases.contains(&phase) => return Ok(record),
+        Phase::Removed => format!("{name} was removed; `tenant resume {name}` brings it back"),
+        _ => format!("{name} is being deleted"),
+    }))
 }

@@ -8,18 +8,45 @@ use super::{Node, Refusal};
 use crate::folder::unless_absent;
 use crate::ids::IdRanges;
 use crate::name::Name;
-use crate::record::Phase;
+use crate::record::{Phase, Record};
 use crate::transfer::{self, Copied};
 
-type Copy = fn(&Path, &Path, &IdRanges) -> io::Result<Copied>;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    Import,
+    /// Also of a tenant that was removed.
+    Export,
+}
+
+impl Direction {
+    fn phases(self) -> &'static [Phase] {
+        match self {
+            Self::Import => &[Phase::Active, Phase::Suspended],
+            Self::Export => Phase::LASTING,
+        }
+    }
+
+    fn copy(self, volume: &Path, folder: &Path, ids: &IdRanges) -> Result<Copied, Refusal> {
+        let copy = if self == Self::Import { transfer::import } else { transfer::export };
+        copy(volume, folder, ids).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory if !folder.is_dir() => {
+                Refusal::Invalid(error.to_string())
+            }
+            _ => error.into(),
+        })
+    }
+}
 
 impl Node {
     pub fn import(&self, name: &Name, folder: &Path) -> Result<Copied, Refusal> {
-        let tenant = self.find(name)?;
-        let copied =
-            self.copy(&tenant, &[Phase::Active, Phase::Suspended], folder, transfer::import)?;
-        // An export of a folder that has only now arrived was skipped.
-        let reloaded = tenant.take_turn().and_then(|mut life| {
+        self.copy(&*self.find(name)?, folder, Direction::Import).inspect(|_| self.note_import(name))
+    }
+
+    /// An export of a folder that has only now arrived was skipped.
+    pub fn note_import(&self, name: &Name) {
+        let reload = || {
+            let tenant = self.find(name)?;
+            let mut life = tenant.take_turn()?;
             let was_running = life.process.is_some();
             tenant.reload(&mut life)?;
             if was_running && life.process.is_none() {
@@ -27,45 +54,58 @@ impl Node {
             } else {
                 Ok(())
             }
-        });
-        if let Err(why) = reloaded {
+        };
+        if let Err(why) = reload() {
             tracing::warn!("{name}: no reload after the import: {:?}", why.to_string());
         }
-        Ok(copied)
     }
 
-    /// Also of a tenant that was removed.
     pub fn export(&self, name: &Name, folder: &Path) -> Result<Copied, Refusal> {
         let tenant = self.find(name)?;
-        let copied = self.copy(&tenant, Phase::LASTING, folder, transfer::export);
+        let copied = self.copy(&tenant, folder, Direction::Export);
         if tenant.record().phase == Phase::Removed {
             tenant.settle_or_retry(&mut *tenant.take_turn()?)?;
         }
         copied
     }
 
+    /// For a tenant of any node of the cluster, whose volume is at `volume`.
+    pub(crate) fn copy_shared(
+        &self,
+        (name, record): (&Name, Record),
+        volume: &Path,
+        folder: &Path,
+        direction: Direction,
+    ) -> Result<Copied, Refusal> {
+        let record = super::boarding::among(name, record, direction.phases())?;
+        direction.copy(volume, &self.usable(folder)?, &record.ids)
+    }
+
     fn copy(
         &self,
         tenant: &Tenant,
-        phases: &[Phase],
         folder: &Path,
-        copy: Copy,
+        direction: Direction,
     ) -> Result<Copied, Refusal> {
-        let unusable = |why: String| Refusal::Invalid(format!("cannot use {folder:?}: {why}"));
-        let folder = real_path(folder).map_err(|error| unusable(error.to_string()))?;
-        if folder.starts_with(&self.machine.state) || self.machine.state.starts_with(&folder) {
-            return Err(unusable("it overlaps the node's state folder".into()));
-        }
+        let folder = self.usable(folder)?;
         let turn = tenant.take_turn()?;
         let _volume = tenant.claim_volume()?;
-        let (record, volume) = (tenant.record_among(phases)?, tenant.volume()?);
+        let (record, volume) = (tenant.record_among(direction.phases())?, tenant.volume()?);
         drop(turn);
-        copy(&volume.root(), &folder, &record.ids).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory if !folder.is_dir() => {
-                Refusal::Invalid(error.to_string())
-            }
-            _ => error.into(),
-        })
+        direction.copy(&volume.root(), &folder, &record.ids)
+    }
+
+    fn usable(&self, folder: &Path) -> Result<PathBuf, Refusal> {
+        let unusable = |why: String| Refusal::Invalid(format!("cannot use {folder:?}: {why}"));
+        let real = real_path(folder).map_err(|error| unusable(error.to_string()))?;
+        let overlaps = |own: &Path| real.starts_with(own) || own.starts_with(&real);
+        if overlaps(&self.machine.state) {
+            Err(unusable("it overlaps the node's state folder".into()))
+        } else if self.machine.backend.iter().any(|backend| overlaps(backend.path())) {
+            Err(unusable("it overlaps the folder of --volumes".into()))
+        } else {
+            Ok(real)
+        }
     }
 }
 

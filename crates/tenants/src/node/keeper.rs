@@ -62,8 +62,8 @@ impl Tenant {
             Phase::Removed => self.release(life)?,
             Phase::Boarding | Phase::Purging => {
                 self.release(life)?;
-                self.delete_shared()?;
                 self.folder.delete()?;
+                self.delete_shared()?;
                 life.is_purged = true;
                 self.standing.lock().health = Health::Gone;
             }
@@ -104,6 +104,7 @@ impl Tenant {
         });
         // Otherwise a change has stopped it on purpose.
         if let Some(exit) = ended
+            && !life.is_purged
             && life.process.take_if(|current| Arc::ptr_eq(current, process)).is_some()
         {
             let run = match self.standing.lock().health {

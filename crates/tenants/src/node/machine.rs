@@ -8,11 +8,14 @@ use std::sync::Arc;
 use super::Refusal;
 use crate::backend::Backend;
 use crate::cgroup::Cgroups;
+use crate::cluster::Registry;
 use crate::contact::Contact;
-use crate::name::FileName;
+use crate::folder::Folder;
+use crate::name::{FileName, Name};
 use crate::network::Network;
 use crate::record::{Safeguard, Terms};
 use crate::sandbox::{self, Layer, Missing};
+use crate::vm::{self, Outfitter};
 
 /// What tenants run.
 pub trait Program: Send + Sync {
@@ -25,6 +28,12 @@ pub trait Program: Send + Sync {
     /// and exits with 2.
     fn to_check(&self) -> Vec<OsString>;
 
+    /// For tenants that run it in a virtual machine, of which it must then play every
+    /// [part](vm::Part).
+    fn machines(&self) -> vm::Options {
+        vm::Options::default()
+    }
+
     /// Whether a reload takes up a change to this file. Other changes restart the server.
     fn rereads(&self, file: &FileName) -> bool;
 
@@ -36,8 +45,11 @@ pub(super) struct Machine {
     pub state: PathBuf,
     pub program: Box<dyn Program>,
     pub cgroups: Option<Cgroups>,
+    pub outfitter: Outfitter,
     /// Where volumes are, if not in images.
     pub backend: Option<Arc<Backend>>,
+    /// Of the cluster, if this is a node of one.
+    pub registry: Option<Arc<Registry>>,
     lacks: Vec<(Safeguard, String)>,
 }
 
@@ -55,7 +67,16 @@ impl Machine {
         for (safeguard, why) in &lacks {
             tracing::warn!("this machine lacks the layer {safeguard}: {why}");
         }
-        Self { state, program, cgroups: cgroups.ok(), backend, lacks }
+        let outfitter = Outfitter::new(&state);
+        Self { outfitter, state, program, cgroups: cgroups.ok(), backend, registry: None, lacks }
+    }
+
+    pub(super) fn folder(&self, name: &Name) -> Folder {
+        let folder = Folder::of(&self.state, name);
+        match self.backend.as_ref().filter(|_| self.registry.is_some()) {
+            Some(backend) => folder.kept_in(backend.folder(name)),
+            None => folder,
+        }
     }
 
     /// No tenant goes without a layer unless its terms say so.

@@ -8,8 +8,10 @@
 
 mod backoff;
 mod boarding;
+mod callers;
 mod changing;
 mod copying;
+mod hosting;
 mod keeper;
 mod machine;
 mod parts;
@@ -33,7 +35,8 @@ use crate::folder::Folder;
 use crate::name::Name;
 use crate::network::Network;
 use crate::record::{Phase, Record, Safeguard};
-pub use copying::real_path;
+pub use copying::{Direction, real_path};
+pub(crate) use hosting::Sharing;
 use machine::Machine;
 pub use machine::Program;
 pub use plan::{MAX_CONFIG_BYTES, Plan};
@@ -55,6 +58,11 @@ pub enum Refusal {
     Mistakes(String),
     #[error("there is no tenant {0}")]
     Unknown(Name),
+    #[error("there is no node {0}")]
+    UnknownNode(Name),
+    /// A part of the cluster is out of reach.
+    #[error("{0}")]
+    Unavailable(String),
     /// It cannot be done as things are.
     #[error("{0}")]
     Conflict(String),
@@ -62,11 +70,24 @@ pub enum Refusal {
     Failed(String),
 }
 
+impl Refusal {
+    pub(crate) fn name_is_taken(name: &Name, phase: Option<Phase>) -> Self {
+        Self::Conflict(match phase {
+            Some(Phase::Removed) => format!(
+                "{name} was removed and still has its data; `tenant resume {name}` brings it back, \
+                 and `tenant remove {name} --purge` deletes it"
+            ),
+            _ => format!("there is already a tenant {name}"),
+        })
+    }
+}
+
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::InvalidInput => Self::Invalid(error.to_string()),
             ErrorKind::StorageFull => Self::Conflict(error.to_string()),
+            ErrorKind::NotConnected => Self::Unavailable(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }

@@ -17,9 +17,12 @@ use crate::cgroup::{Cgroup, Limits};
 use crate::network::{Network, NetworkSpec};
 use crate::record::{Record, Safeguard, Terms};
 use crate::sandbox::{self, Error, Exit, Identity, Layer, Process, Spec};
+use crate::vm::Shape;
 
 /// For a server to answer, or a check to finish.
 const TIME_TO_START: Duration = Duration::from_secs(60);
+/// The same for one in a guest, which may be emulated on a busy host.
+const TIME_TO_BOOT: Duration = Duration::from_secs(180);
 /// For a server to finish its calls, and again for one that is killed to go.
 const TIME_TO_STOP: Duration = Duration::from_secs(10);
 /// How the program says that a tenant's files have mistakes.
@@ -55,12 +58,17 @@ impl Tenant {
     }
 
     pub(super) fn network(&self, terms: &Terms) -> io::Result<Network> {
+        let leased = self.machine.registry.is_some();
+        if leased {
+            self.folder.write_address(terms.listen)?;
+        }
         Network::ensure(&NetworkSpec {
             pin: &self.folder.network(),
             address: terms.listen,
             interface: terms.interface.as_deref(),
             directory_servers: &terms.directory_servers,
             filtered: terms.has(Safeguard::Filter),
+            leased,
         })
     }
 
@@ -74,14 +82,20 @@ impl Tenant {
     }
 
     pub(super) fn start(&self, life: &mut Life, furniture: &Furniture) -> Result<(), Refusal> {
+        self.machine.registry.iter().try_for_each(|registry| registry.check_lease())?;
         let record = self.record();
         // Without a process table of its own, a dead server may have left children.
         self.cgroup(&record.terms).map_or(Ok(()), |cgroup| cgroup.kill())?;
-        let arguments = self.machine.program.to_serve(&record.terms);
+        let program = &*self.machine.program;
+        let arguments = match Shape::of(&record.terms) {
+            Some(shape) => self.machine.outfitter.to_start(program, &record, shape)?,
+            None => program.to_serve(&record.terms),
+        };
         let (Furniture { volume, state, network }, config) = (furniture, &self.folder.config());
         let room = Room { volume, state: Some(state), network: Some(network), config };
         let process = self.confined(&record, &room, &arguments, sandbox::launch)?;
         self.note_running(life, process);
+        self.greet_callers();
         Ok(())
     }
 
@@ -151,6 +165,7 @@ impl Tenant {
             Safeguard::Filter | Safeguard::Cgroups => None,
         };
         let without: Vec<Layer> = record.terms.without.iter().filter_map(of_sandbox).collect();
+        let is_booting = room.state.is_some() && !record.terms.isolation.is_sandbox();
         let outcome = run(&Spec {
             program: self.machine.program.path(),
             arguments,
@@ -161,7 +176,7 @@ impl Tenant {
             network: room.network.map(Network::namespace),
             on_start: &on_start,
             without: &without,
-            patience: TIME_TO_START,
+            patience: if is_booting { TIME_TO_BOOT } else { TIME_TO_START },
         });
         outcome.map_err(|error| match error {
             Error::Ended { exit: MISTAKEN, said } => Refusal::Mistakes(said),

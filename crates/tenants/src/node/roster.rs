@@ -7,6 +7,7 @@ use std::{fs, io};
 use super::machine::Machine;
 use super::tenant::Tenant;
 use super::{Health, Refusal};
+use crate::cluster::Registry;
 use crate::folder::Folder;
 use crate::ids::{IdError, IdRanges, WantedIds};
 use crate::name::Name;
@@ -17,9 +18,15 @@ pub(super) struct Roster {
     tenants: BTreeMap<Name, Arc<Tenant>>,
     /// Those whose record cannot be read or used, with the reason. They are left as they are.
     damaged: BTreeMap<Name, String>,
+    /// In a cluster, it decides what is taken.
+    registry: Option<Arc<Registry>>,
 }
 
 impl Roster {
+    pub(super) fn within(registry: Arc<Registry>) -> Self {
+        Self { registry: Some(registry), ..Self::default() }
+    }
+
     pub(super) fn read(machine: &Arc<Machine>) -> io::Result<Self> {
         let mut roster = Self::default();
         for entry in fs::read_dir(Folder::all_in(&machine.state))? {
@@ -81,21 +88,27 @@ impl Roster {
         self.damaged.values().cloned().collect()
     }
 
+    pub(super) fn set_aside(&mut self, name: &Name, why: String) {
+        self.damaged.insert(name.clone(), why);
+    }
+
+    pub(super) fn forget(&mut self, damaged: &Name) {
+        self.damaged.remove(damaged);
+    }
+
+    pub(super) fn forget_damaged(&mut self) {
+        self.damaged.clear();
+    }
+
     pub(super) fn insert(&mut self, tenant: &Arc<Tenant>) {
         self.tenants.insert(tenant.name.clone(), Arc::clone(tenant));
     }
 
     pub(super) fn check_name(&self, name: &Name) -> Result<(), Refusal> {
-        let why = match self.find(name).map(|tenant| tenant.record().phase) {
-            Err(Refusal::Unknown(_)) => return Ok(()),
-            Err(damaged) => return Err(damaged),
-            Ok(Phase::Removed) => format!(
-                "{name} was removed and still has its data; `tenant resume {name}` brings it back, \
-                 and `tenant remove {name} --purge` deletes it"
-            ),
-            Ok(_) => format!("there is already a tenant {name}"),
-        };
-        Err(Refusal::Conflict(why))
+        match self.find(name) {
+            Err(Refusal::Unknown(_)) => Ok(()),
+            found => Err(Refusal::name_is_taken(name, Some(found?.record().phase))),
+        }
     }
 
     pub(super) fn check_address(&mut self, name: &Name, record: &Record) -> Result<(), Refusal> {
@@ -106,6 +119,9 @@ impl Roster {
         let Some(wanted) = address(record).filter(|wanted| held != Some(*wanted)) else {
             return Ok(());
         };
+        if let Some(registry) = &self.registry {
+            return registry.reserve_address(name, wanted);
+        }
         match self.others(name).iter().find(|(_, other)| address(other) == Some(wanted)) {
             Some((holder, _)) => {
                 Err(Refusal::Conflict(format!("{holder} has the address {wanted}")))
@@ -121,21 +137,25 @@ impl Roster {
         present: Option<&IdRanges>,
         wanted: &WantedIds,
     ) -> Result<IdRanges, Refusal> {
+        let choose = |taken: &[IdRanges]| {
+            let ids = match present {
+                Some(present) => present.widen(wanted, taken),
+                None => IdRanges::allocate(wanted, taken),
+            };
+            ids.map_err(|error| match error {
+                IdError::Exhausted(_) => Refusal::Conflict(error.to_string()),
+                _ => Refusal::Invalid(error.to_string()),
+            })
+        };
+        if let Some(registry) = &self.registry {
+            return registry.reserve_ids(name, choose);
+        }
         if let Some((damaged, why)) = self.damaged.first_key_value() {
             return Err(Refusal::Conflict(format!(
                 "no ids can be given out while those of {damaged} are unknown: {why}"
             )));
         }
-        let others = self.others(name);
-        let taken = others.iter().map(|(_, record)| &record.ids);
-        let ids = match present {
-            Some(present) => present.widen(wanted, taken),
-            None => IdRanges::allocate(wanted, taken),
-        };
-        ids.map_err(|error| match error {
-            IdError::Exhausted(_) => Refusal::Conflict(error.to_string()),
-            _ => Refusal::Invalid(error.to_string()),
-        })
+        choose(&self.others(name).into_iter().map(|(_, record)| record.ids).collect::<Vec<_>>())
     }
 
     fn others(&mut self, name: &Name) -> Vec<(Name, Record)> {

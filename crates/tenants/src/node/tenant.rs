@@ -16,6 +16,7 @@ use super::storage::Storage;
 use super::{Health, Refusal};
 use crate::folder::Folder;
 use crate::name::Name;
+use crate::network::Callers;
 use crate::record::Record;
 use crate::sandbox::Process;
 
@@ -41,11 +42,14 @@ pub(super) struct Tenant {
 pub(super) struct Life {
     /// Whether what an earlier node left has been taken over.
     pub is_adopted: bool,
+    /// Or gone to another node.
     pub is_purged: bool,
     pub process: Option<Arc<Process>>,
     /// When the keeper is to try again.
     pub due: Option<Instant>,
     pub backoff: Backoff,
+    /// As the back end was last told.
+    pub callers: Option<Callers>,
 }
 
 pub(super) struct Standing {
@@ -75,7 +79,7 @@ impl Tenant {
             last_failure: None,
         };
         Arc::new(Self {
-            folder: Folder::of(&machine.state, &name),
+            folder: machine.folder(&name),
             name,
             machine: Arc::clone(machine),
             life: Mutex::default(),

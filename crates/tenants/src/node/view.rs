@@ -29,6 +29,8 @@ pub enum Health {
 
 pub struct View {
     pub name: Name,
+    /// This one, in a cluster.
+    pub node: Option<Name>,
     pub record: Record,
     pub health: Health,
     /// Since the node started.
@@ -66,6 +68,7 @@ impl Tenant {
         drop(standing);
         View {
             name: self.name.clone(),
+            node: self.machine.registry.as_ref().map(|registry| registry.me.clone()),
             health,
             failures,
             last_failure,

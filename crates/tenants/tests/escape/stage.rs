@@ -126,6 +126,7 @@ fn network(folder: &Path, address: &str) -> Network {
         interface: None,
         directory_servers: &[],
         filtered: true,
+        leased: false,
     };
     Network::ensure(&spec).unwrap()
 }

@@ -6,7 +6,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 use testkit::certificates::Authority;
-use testkit::{Node, isolated, wait_for};
+use testkit::{Etcd, Member, Node, isolated, make_lan, wait_for};
 
 use super::schema::Description;
 use super::shared::{Mounted, names};
@@ -27,15 +27,18 @@ struct Api {
 
 impl Api {
     fn start() -> Self {
-        let mut node = Node::new(TABARD);
+        Self::start_on(Node::new(TABARD))
+    }
+
+    fn start_on(mut node: Node) -> Self {
         let authority = Authority::new("ours");
         authority.write(&node.path(""), "ca");
         authority.issue(&["127.0.0.1"]).write(&node.path(""), "server");
         node.sh(&format!(
             "mkdir -p drop/in; echo text > drop/in/new; umask 077; echo {TOKEN} > token"
         ));
-        node.args =
-            format!("{FLAGS} --tls-cert server.pem --tls-key server.key --transfer-dir drop");
+        node.args +=
+            &format!(" {FLAGS} --tls-cert server.pem --tls-key server.key --transfer-dir drop");
         node.restart();
         let description =
             Description(curl(&node, TOKEN, "GET", "/v1/openapi.json", &Value::Null).1);
@@ -97,6 +100,16 @@ impl Api {
         };
         let found = self.operations().find(|(its, pattern, _)| its == method && fits(pattern));
         found.unwrap_or_else(|| panic!("{method} {path} is not described")).2
+    }
+
+    /// Of those that are for clusters, or of the rest.
+    #[track_caller]
+    fn assert_has_seen_all(&self, for_clusters: bool) {
+        let wanted =
+            self.operations().filter(|(.., it)| (it["tags"][0] == "cluster") == for_clusters);
+        let ids = wanted.map(|(.., it)| it["operationId"].as_str().unwrap());
+        let unseen: Vec<_> = ids.filter(|id| !self.seen.borrow().contains(*id)).collect();
+        assert_eq!(unseen, [""; 0]);
     }
 
     /// Each with its method and path.
@@ -168,9 +181,48 @@ fn every_operation_works_as_described() {
         assert_eq!(state("DELETE", "?purge=true"), Value::Null);
         api.done("GET", "/v1/openapi.json", Value::Null);
 
-        let described = api.operations().map(|(.., it)| it["operationId"].as_str().unwrap().into());
-        assert_eq!(*api.seen.borrow(), described.collect());
+        assert_eq!(api.done("GET", "/v1/status", Value::Null)["healthy"], true);
+        assert_eq!(api.call("POST", "/v1/nodes/a/drain", Value::Null).0, 400);
+
+        api.assert_has_seen_all(false);
         api.node.wait_for_log("acme: purge done, by order of 127.0.0.1");
+    });
+}
+
+#[test]
+fn a_clusters_tenant_is_moved_and_taken_over_as_described() {
+    isolated(|| {
+        make_lan();
+        let (etcd, mut node) = (Etcd::start(Node::HOST, 1), Node::new(TABARD));
+        node.sh("mkdir /run/volumes");
+        let cluster = format!("{} --volumes /run/volumes --fence-command /bin/true", etcd.flags());
+        node.args = format!("{cluster} --name a");
+        let (api, mut b) = (Api::start_on(node), Member::new(TABARD, "b", 102, &cluster));
+        b.restart();
+        b.sh("echo 1 > /proc/sys/net/ipv4/ip_forward");
+        api.node.sh("ip route add 192.0.2.10 via 192.0.2.102 metric 9");
+
+        let wishes =
+            json!({"size": "16M", "listen": "192.0.2.10", "allow": ["192.0.2.1"], "node": "b"});
+        assert_eq!(api.done("PUT", ACME, wishes)["tenant"]["node"], "b");
+        let acme = Mounted::with_a_file(10);
+        assert_eq!(api.done("GET", ACME, Value::Null)["healthy"], true);
+        assert_eq!(api.done("POST", "/v1/nodes/b/drain", Value::Null)["moved"], json!(["acme"]));
+        acme.assert_whole();
+        let to_b = || api.call("POST", &format!("{ACME}/move"), json!({"to": "b"})).0;
+        assert_eq!(to_b(), 409);
+        api.done("POST", "/v1/nodes/b/undrain", Value::Null);
+        assert_eq!(to_b(), 200);
+
+        b.kill();
+        wait_for("the takeover", || {
+            let status = api.done("GET", "/v1/status", Value::Null);
+            let tenant = &status["tenants"][0];
+            (tenant["node"] == "a" && tenant["state"] == "running").then_some(())
+        });
+        acme.assert_whole();
+        assert_eq!(api.done("DELETE", "/v1/nodes/b", Value::Null)["state"], "removed");
+        api.assert_has_seen_all(true);
     });
 }
 
@@ -191,7 +243,7 @@ fn refusals_are_as_described() {
             ("PUT", ACME, json!({"size": "16M", "listen": "192.0.2.11"}), 409),
             ("PATCH", ACME, json!({"exports": "/ *(nonsense)"}), 422),
             ("PATCH", ACME, json!({"files": {"../x": ""}}), 400),
-            ("PATCH", ACME, json!({"isolation": "vm"}), 400),
+            ("PATCH", ACME, json!({"isolation": "jail"}), 400),
             ("DELETE", "/v1/tenants/acme?prge=true", Value::Null, 400),
             ("GET", "/v1/tenants/absent", Value::Null, 404),
             ("GET", "/v1/tenants/absent/users", Value::Null, 404),

@@ -1,0 +1,73 @@
+//! Making sure that etcd and the shared file system are those of one cluster.
+//!
+//! Two clusters on one file system would each run its tenants. So would one whose etcd had been
+//! emptied, beside the nodes that have not heard of that.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::Cluster;
+use super::etcd::{Etcd, Op};
+use super::schema::{self, Charter, FORMAT};
+use crate::folder::unless_absent;
+use crate::tool::{Step, refusal};
+
+const FILE: &str = "cluster.json";
+
+/// That of the cluster whose volumes are in `top`. If there is none, it is founded.
+pub(super) fn find(etcd: &Etcd, top: &Path) -> io::Result<Charter> {
+    let path = top.join(FILE);
+    if let Some(charter) = read(&path)? {
+        return Ok(charter);
+    }
+    let key = schema::charter();
+    etcd.change(&[key.is_as(None)], &[key.put(&Charter { format: FORMAT, id: super::random()? })])?;
+    let [charter, members] = etcd.read([key.get(), Op::Count(schema::MEMBERS.into())])?;
+    let charter = charter.one::<Charter>()?.ok_or_else(|| io::Error::other("etcd was emptied"))?;
+    check_format(charter.value)?;
+    if members.count == 0 {
+        let draft = path.with_extension(super::random()?.to_string());
+        let write = || {
+            let mut file = File::create_new(&draft)?;
+            file.write_all(&serde_json::to_vec(&charter.value)?)?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)?;
+            File::open(top)?.sync_all()
+        };
+        write().step(format_args!("write {path:?}"))?;
+    }
+    read(&path)?.ok_or_else(|| {
+        refusal(format!("{top:?} does not hold this cluster's volumes; is it mounted?"))
+    })
+}
+
+fn read(path: &Path) -> io::Result<Option<Charter>> {
+    let read = || {
+        let Some(json) = unless_absent(fs::read(path))? else { return Ok(None) };
+        let charter = serde_json::from_slice(&json)?;
+        check_format(charter).map(|()| Some(charter))
+    };
+    read().step(format_args!("read {path:?}"))
+}
+
+fn check_format(Charter { format, .. }: Charter) -> io::Result<()> {
+    let why = || {
+        refusal(format!("the cluster has format {format}, and this version reads only {FORMAT}"))
+    };
+    (format == FORMAT).then_some(()).ok_or_else(why)
+}
+
+impl Cluster {
+    pub(super) fn check_charter(&self, in_etcd: Option<Charter>) -> io::Result<()> {
+        in_etcd.map_or(Ok(()), check_format)?;
+        let top = self.backend.path();
+        let why = || {
+            refusal(format!(
+                "the volumes in {top:?} belong to a cluster that this etcd does not know; check \
+                 --cluster and --etcd-prefix, or restore etcd"
+            ))
+        };
+        (in_etcd == Some(self.charter)).then_some(()).ok_or_else(why)
+    }
+}
