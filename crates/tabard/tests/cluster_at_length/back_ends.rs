@@ -1,0 +1,153 @@
+//! What a node asks of the shared file system: checks, quotas, probes and fences.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::time::{Duration, Instant};
+
+use tenants::backend::{Backend, Kind, Options};
+use testkit::{Mounted, PATIENCE, Signal, Storage, isolated, shell, wait_for};
+
+use crate::assert_has;
+
+const MIB: u64 = 1 << 20;
+/// Stands for a tenant's root.
+const OWNER: u32 = 1 << 31;
+
+fn open(storage: &Storage, mount: &Mounted) -> Result<Backend, String> {
+    let options = Options {
+        node: format!("node{}", mount.pid()),
+        fence_command: None,
+        ceph_config: Some(storage.ceph_config()),
+        ceph_user: Some(Storage::FENCER.into()),
+    };
+    Backend::open(mount.path(), options).map_err(|error| error.to_string())
+}
+
+fn refusal(storage: &Storage, options: &str) -> String {
+    open(storage, &storage.mount_with("", options, "/run/odd")).err().expect("a refusal")
+}
+
+/// Runs a script in a volume as its tenant, and says whether it succeeded.
+fn as_tenant(root: &std::path::Path, script: &str) -> bool {
+    let become_it = format!("setpriv --reuid {OWNER} --regid {OWNER} --clear-groups");
+    shell(&format!("cd {root:?}; {become_it} sh -c '{script}' && echo yes || true"))
+        .ends_with("yes")
+}
+
+fn sizes_are_kept(backend: &Backend, other: &Backend) {
+    let name = "acme".parse().unwrap();
+    let (volume, elsewhere) = (backend.volume(&name), other.volume(&name));
+    volume.create(32 * MIB, OWNER).unwrap();
+    assert_eq!(elsewhere.usage().unwrap().size, 32 * MIB);
+
+    let write = |file: &str, mebibytes: u32| {
+        as_tenant(
+            &volume.root(),
+            &format!("dd if=/dev/zero of={file} bs=1M count={mebibytes} conv=fsync"),
+        )
+    };
+    assert!(write("first", 24));
+    wait_for("the usage", || (elsewhere.usage().unwrap().used >= 24 * MIB).then_some(()));
+    assert_has(&elsewhere.resize(16 * MIB).unwrap_err().to_string(), "does not fit in 16M");
+    wait_for("the quota to bite", || (!write("second", 16)).then_some(()));
+    elsewhere.resize(128 * MIB).unwrap();
+    wait_for("more room", || write("second", 16).then_some(()));
+    elsewhere.resize(96 * MIB).unwrap();
+    assert_eq!(elsewhere.usage().unwrap().size, 96 * MIB);
+
+    for forbidden in [
+        "setfattr -n ceph.quota.max_bytes -v 0 .",
+        "setfattr -n ceph.dir.layout.stripe_count -v 2 .",
+        "setfattr -n ceph.dir.pin -v 0 .",
+        "mkdir .snap/mine",
+        "setfattr -x trusted.glusterfs.quota.limit-set .",
+    ] {
+        assert!(!as_tenant(&volume.root(), forbidden), "a tenant can {forbidden}");
+    }
+    other.delete(&name).unwrap();
+    assert!(!other.folder(&name).exists());
+}
+
+#[test]
+fn ceph_keeps_sizes_and_unsafe_settings_are_refused() {
+    isolated(|| {
+        let storage = Storage::ceph();
+        let mounts = ["/run/a", "/run/b"].map(|path| storage.mount(path));
+        let [a, b] = mounts.each_ref().map(|mount| open(&storage, mount).unwrap());
+        assert_eq!(a.kind(), Kind::Ceph);
+        sizes_are_kept(&a, &b);
+
+        for (option, mend) in [
+            ("--fuse_default_permissions=false", "--fuse_default_permissions=true"),
+            ("--client_reconnect_stale=true", "turn client_reconnect_stale off"),
+        ] {
+            assert_has(&refusal(&storage, option), mend);
+        }
+        storage.ask_ceph("config set client client_reconnect_stale true");
+        assert_has(&refusal(&storage, ""), "turn client_reconnect_stale off");
+        storage.ask_ceph("tell mds.a config set mds_session_blocklist_on_timeout false");
+        assert_has(&refusal(&storage, ""), "mds_session_blocklist_on_timeout true");
+    });
+}
+
+#[test]
+fn gluster_keeps_sizes_and_unsafe_settings_are_refused() {
+    isolated(|| {
+        let storage = Storage::gluster();
+        let mounts = ["/run/a", "/run/b"].map(|path| storage.mount(path));
+        let [a, b] = mounts.each_ref().map(|mount| open(&storage, mount).unwrap());
+        assert_eq!((a.kind(), a.can_fence()), (Kind::Gluster, false));
+        assert_eq!(a.fence("b", b.session()).unwrap_err().kind(), ErrorKind::Unsupported);
+        sizes_are_kept(&a, &b);
+
+        assert_has(&refusal(&storage, "--acl"), "without `acl`");
+        shell("gluster --mode=script volume quota tenants disable");
+        assert_has(&refusal(&storage, ""), "gluster volume quota tenants enable");
+        shell("gluster --mode=script volume set tenants features.acl on");
+        assert_has(&refusal(&storage, ""), "features.acl off");
+    });
+}
+
+#[test]
+fn a_frozen_ceph_client_is_fenced_and_what_it_held_back_never_lands() {
+    isolated(|| {
+        let storage = Storage::ceph();
+        let mounts = ["/run/a", "/run/b"].map(|path| storage.mount(path));
+        let [a, b] = mounts.each_ref().map(|mount| open(&storage, mount).unwrap());
+        assert_eq!(open(&storage, &mounts[0]).unwrap().session(), a.session());
+        a.probe(PATIENCE).unwrap();
+
+        let mut old = File::create("/run/a/file").unwrap();
+        old.lock().unwrap();
+        old.write_all(b"synced").unwrap();
+        old.sync_data().unwrap();
+        old.write_all(b", and held back").unwrap();
+        // A program that starts closes its copy of the descriptor, which would wait for the mount.
+        let holder = std::process::Command::new("sleep").arg("inf").stdout(old).spawn();
+        mounts[0].signal(Signal::STOP);
+        for _ in 0..3 {
+            assert_eq!(
+                a.probe(Duration::from_millis(100)).unwrap_err().kind(),
+                ErrorKind::TimedOut
+            );
+        }
+
+        let began = Instant::now();
+        b.fence("a", a.session()).unwrap();
+        eprintln!("fenced in {:.1?}", began.elapsed());
+        assert!(fs::read("/run/b/file").unwrap().starts_with(b"synced"));
+        fs::write("/run/b/file", "the new holder's, and long enough").unwrap();
+        let new = File::open("/run/b/file").unwrap();
+        new.try_lock().unwrap();
+        new.sync_all().unwrap();
+
+        mounts[0].signal(Signal::CONT);
+        wait_for("the fence to show", || a.probe(PATIENCE).err());
+        assert_has(&open(&storage, &mounts[0]).err().unwrap(), "mount it again");
+        b.fence("a", a.session()).unwrap();
+        let mut holder = holder.unwrap();
+        holder.kill().and_then(|()| holder.wait()).unwrap();
+        let _fresh = storage.mount("/run/c");
+        assert_eq!(fs::read("/run/c/file").unwrap(), b"the new holder's, and long enough");
+    });
+}
