@@ -4,6 +4,7 @@ mod footprint;
 mod ganesha;
 mod isolation;
 mod kernel;
+mod machines;
 mod rules;
 mod security;
 mod smb;
@@ -33,6 +34,8 @@ pub(crate) enum Section {
     Snapshots,
     /// Boarding, memory and throughput of tenants, and a flooded one's neighbour
     Tenants,
+    /// Tenants in sandboxes beside tenants in virtual machines, from 1 to 10
+    Machines,
     /// Copies and memory over SMB, beside Samba
     Smb,
 }
@@ -64,6 +67,7 @@ impl Section {
             Self::Footprint => plain(footprint::measure(run)),
             Self::Snapshots => plain(snapshots::measure(run)),
             Self::Tenants => plain(tenants::measure(run)),
+            Self::Machines => plain(machines::measure(run)),
             Self::Smb => plain(smb::measure(run)),
         }
     }

@@ -16,6 +16,7 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connec
 use crate::folder::{Folder, unless_absent};
 use crate::name::Name;
 use crate::sandbox::{Log, printable};
+use crate::vm::RELAY;
 use crate::volume::Volume;
 
 /// Room for the status of a server with 100,000 exports.
@@ -36,6 +37,10 @@ impl Contact {
         Self { state: Volume::root_below(&folder.state().mount_point) }
     }
 
+    pub(crate) fn in_guest(state: PathBuf) -> Self {
+        Self { state }
+    }
+
     /// Sends `order` to one of the tenant's sockets, and returns the line that it answers with.
     pub fn ask(&self, socket: &str, order: &[u8], patience: Duration) -> io::Result<Vec<u8>> {
         let deadline = Instant::now() + patience;
@@ -44,7 +49,12 @@ impl Contact {
             left => Ok(Some(left)),
         };
         let exchange = || {
-            let mut stream = self.connect(socket, patience)?;
+            // Only the warden of a virtual machine listens there.
+            let mut stream = match self.connect(RELAY, patience) {
+                Ok(mut relay) => relay.write_all(format!("{socket}\n").as_bytes()).map(|()| relay),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => Err(error),
+                Err(_) => self.connect(socket, patience),
+            }?;
             // A timeout starts anew whenever a long write gets a little further.
             for piece in order.chunks(4096) {
                 stream.set_write_timeout(left()?)?;

@@ -55,6 +55,9 @@ pub struct Terms {
     pub bandwidth: Option<NonZeroU64>,
     pub operations: Option<NonZeroU64>,
     pub without: BTreeSet<Safeguard>,
+    /// Left out for a sandbox, whose record an earlier version can then still read.
+    #[serde(default, skip_serializing_if = "Isolation::is_sandbox")]
+    pub isolation: Isolation,
 }
 
 impl Record {
@@ -82,6 +85,33 @@ impl Record {
 impl Terms {
     pub(crate) fn has(&self, safeguard: Safeguard) -> bool {
         !self.without.contains(&safeguard)
+    }
+}
+
+/// What stands between a tenant's server and the host's kernel.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    #[default]
+    Sandbox,
+    Vm,
+}
+
+impl Isolation {
+    pub fn is_sandbox(&self) -> bool {
+        *self == Self::Sandbox
+    }
+}
+
+impl FromStr for Isolation {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "sandbox" => Ok(Self::Sandbox),
+            "vm" => Ok(Self::Vm),
+            _ => Err("the kinds are sandbox and vm"),
+        }
     }
 }
 

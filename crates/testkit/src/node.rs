@@ -36,6 +36,22 @@ impl Node {
         node
     }
 
+    pub fn start_with_machines(binary: impl Into<PathBuf>) -> Self {
+        let mut node = Self::new(binary);
+        node.args = Self::flags_for_machines();
+        node.restart();
+        node
+    }
+
+    /// Those in `TABARD_TEST_MACHINES`, and the test guest's kernel unless they name another.
+    pub fn flags_for_machines() -> String {
+        let chosen = std::env::var("TABARD_TEST_MACHINES").unwrap_or_default();
+        if chosen.contains("--vm-kernel") {
+            return chosen;
+        }
+        format!("{chosen} --vm-kernel {}/vmlinux", crate::guest::prepare_kernel().display())
+    }
+
     /// [`Self::restart`] starts it.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         assert!(crate::namespace::is_isolated(), "a node changes the network and the mounts");

@@ -18,6 +18,7 @@ mod freshness;
 mod held;
 mod hints;
 mod host;
+mod hosted;
 mod index;
 mod list;
 mod locate;
@@ -50,6 +51,7 @@ use vfs::{
 };
 
 pub use host::{Host, HostSettings};
+pub use hosted::{ask_for_ids, tell_ids};
 use pinned::Pinned;
 use tree::Tree;
 

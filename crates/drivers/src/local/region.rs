@@ -18,7 +18,7 @@ use vfs::{Attrs, FileKey, Name, NodeId, Result, Volume};
 use super::distributed::Distributed;
 use super::pinned::Pinned;
 use super::stat::Stat;
-use super::{acl, xattr};
+use super::{acl, hosted, xattr};
 
 const EXT4: u32 = 0xef53;
 const XFS: u32 = 0x5846_5342;
@@ -102,6 +102,7 @@ impl Region {
         // These derive it from their UUID and subvolume. Others use the device number.
         let uuid = if matches!(kind, EXT4 | BTRFS) { fstatvfs(top)?.f_fsid } else { 0 };
         let tag = digest(&[&mount_tag.to_be_bytes(), &kind.to_be_bytes(), &uuid.to_be_bytes()]);
+        let tag = hosted::line().map_or(tag, |host| host.tag);
         Ok(Self {
             tag,
             sealed: false,
@@ -122,6 +123,12 @@ impl Region {
 
     /// Of `name` in `dir`, or of `dir` itself if `name` is empty.
     pub(super) fn identify(&self, dir: BorrowedFd, name: &[u8], stat: &Stat) -> Result<Identity> {
+        if let Some(host) = hosted::line() {
+            let id = host.id(dir, name, stat)?;
+            let generation = FixedState::default().hash_one(id.as_bytes());
+            let key = FileKey([stat.inode.device, stat.inode.number, generation]);
+            return Ok(Identity { id, key, handle: None });
+        }
         let handle =
             self.handles.map(|purpose| KernelHandle::of(dir, name, purpose)).transpose()?;
         let tag = self.tag.to_be_bytes();

@@ -8,6 +8,7 @@ use crate::contact::Contact;
 use crate::folder::Files;
 use crate::name::Name;
 use crate::record::{Phase, Record};
+use crate::vm::Shape;
 use crate::volume::Resized;
 
 /// A record with the files that go with it.
@@ -101,11 +102,14 @@ impl Tenant {
     ) -> Result<(), Refusal> {
         let (before, after) = (&old.record.terms, &new.record.terms);
         self.folder.decide_draft()?;
-        if (before.listen, &before.interface, &before.without)
-            != (after.listen, &after.interface, &after.without)
+        if (before.listen, &before.interface, &before.without, before.isolation)
+            != (after.listen, &after.interface, &after.without, after.isolation)
         {
             self.disconnect(life)?;
-        } else if old.record.ids != new.record.ids || !self.reload_will_do(&old.files, &new.files) {
+        } else if old.record.ids != new.record.ids
+            || Shape::of(before) != Shape::of(after)
+            || !self.reload_will_do(&old.files, &new.files)
+        {
             self.stop(life)?;
         }
         self.folder.install_next_files()?;

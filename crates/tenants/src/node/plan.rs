@@ -4,6 +4,7 @@ use super::Refusal;
 use crate::folder::Files;
 use crate::ids::WantedIds;
 use crate::record::{Safeguard, Terms};
+use crate::vm::Shape;
 
 /// Of all of a tenant's configuration files together.
 pub const MAX_CONFIG_BYTES: usize = 16 << 20;
@@ -32,6 +33,8 @@ impl Plan {
             format!("a tenant's files of configuration can have {MAX_CONFIG_BYTES} bytes in all")
         } else if memory.is_some_and(|bytes| bytes < MIN_MEMORY) {
             format!("a tenant needs at least {}M of memory", MIN_MEMORY >> 20)
+        } else if let Some(objection) = Shape::objection(&self.terms) {
+            objection
         } else if processes.is_some_and(|most| most < MIN_PROCESSES) {
             format!("a tenant needs at least {MIN_PROCESSES} processes, since threads count")
         } else if has_limits && !self.terms.has(Safeguard::Cgroups) {

@@ -29,10 +29,10 @@ use serde::{Deserialize, Serialize};
 use super::orders::Orders;
 use super::root::{Graft, READ_ONLY, WRITABLE};
 use super::seccomp::Arg::Masked;
-use super::{CONFIG, Layer, Process, STATE, Spec, Step, VOLUME};
+use super::{CONFIG, Layer, Process, STATE, Spec, Step};
 use super::{confine, file_rules, root, seccomp, user};
 
-/// Where a program with [`Duty::Files`] finds the tenant's three folders.
+/// Where a program with [`Duty::Files`] finds its [`Share`].
 pub(crate) const SHARED: &str = "/shared";
 
 const LIBRARIES: [&str; 5] = ["/usr/lib", "/usr/lib64", "/usr/local/lib", "/lib", "/lib64"];
@@ -71,10 +71,17 @@ pub(crate) struct Jail {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Duty {
-    /// It has the tenant's folders, and can act as any of the tenant's users.
-    Files,
+    /// It can act as any of the tenant's users.
+    Files(Share),
     /// It has the two files, as `/kernel` and `/initramfs`, and no capability.
     Machine { kernel: PathBuf, initramfs: PathBuf, with_kvm: bool },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Share {
+    Volume,
+    /// A folder that holds [`STATE`] and [`CONFIG`].
+    OwnFiles,
 }
 
 impl Wing<'_> {
@@ -141,12 +148,11 @@ impl Jail {
         }
         let mut devices = vec!["/dev/null", "/dev/urandom"];
         match &self.duty {
-            Duty::Files => {
+            Duty::Files(Share::Volume) => wanted.push((&orders.volume, SHARED.into(), WRITABLE)),
+            Duty::Files(Share::OwnFiles) => {
                 let shared = |folder| PathBuf::from(format!("{SHARED}{folder}"));
-                wanted.push((&orders.volume, shared(VOLUME), WRITABLE));
                 wanted.extend(orders.state.as_deref().map(|it| (it, shared(STATE), WRITABLE)));
                 wanted.push((&orders.config, shared(CONFIG), READ_ONLY));
-                wanted.extend(root::OWN_ENTRIES.map(|it| (Path::new(it), it.into(), READ_ONLY)));
             }
             Duty::Machine { kernel, initramfs, with_kvm } => {
                 let firmware = FIRMWARE.iter().map(Path::new).filter(|it| it.exists());
@@ -156,10 +162,13 @@ impl Jail {
                 devices.extend(with_kvm.then_some("/dev/kvm"));
             }
         }
+        if matches!(self.duty, Duty::Files(_)) {
+            wanted.extend(root::OWN_ENTRIES.map(|it| (Path::new(it), it.into(), READ_ONLY)));
+        }
         let grafts = wanted.into_iter().map(|(from, to, flags)| Graft::new(from, to, flags));
         root::begin(orders, &grafts.collect::<io::Result<Vec<_>>>()?)?;
         make_devices(&devices).step("fill /dev")?;
-        if matches!(self.duty, Duty::Files) {
+        if matches!(self.duty, Duty::Files(_)) {
             root::copy_values(&KERNELS_LIMITS)?;
         }
         root::pivot("/").step("change the root")
@@ -169,7 +178,7 @@ impl Jail {
         let kept = match self.duty {
             // virtiofsd makes a file as its owner, but does not know the owner's other groups. The
             // guest's kernel does, and has judged the call, so the right to override must last.
-            Duty::Files => {
+            Duty::Files(_) => {
                 set_capabilities_secure_bits(CapabilitiesSecureBits::NO_SETUID_FIXUP)?;
                 TO_SERVE_FILES
             }
@@ -181,7 +190,7 @@ impl Jail {
     }
 
     fn restrict_files(&self) -> Result<(), Box<dyn Error>> {
-        let [volume, state] = [VOLUME, STATE].map(|folder| format!("{SHARED}{folder}"));
+        let state = format!("{SHARED}{STATE}");
         let devices = AccessFs::WriteFile | AccessFs::IoctlDev;
         let mut granted = vec![
             (Path::new("/"), file_rules::TO_READ),
@@ -189,10 +198,12 @@ impl Jail {
             (Path::new(LOADER), AccessFs::Execute.into()),
             (&self.program, AccessFs::Execute.into()),
         ];
-        if matches!(self.duty, Duty::Files) {
-            let to_write = file_rules::to_write();
-            granted.extend([(Path::new(&volume), to_write), (Path::new(&state), to_write)]);
-        }
+        let writable = match self.duty {
+            Duty::Files(Share::Volume) => Some(SHARED),
+            Duty::Files(Share::OwnFiles) => Some(&*state),
+            Duty::Machine { .. } => None,
+        };
+        granted.extend(writable.map(|folder| (Path::new(folder), file_rules::to_write())));
         file_rules::grant_only(granted)
     }
 }

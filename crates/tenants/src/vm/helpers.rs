@@ -8,9 +8,9 @@ use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
-use super::messages::{ASSISTING_PORT, SHARE_TAG, STEERING_PORT};
+use super::messages::{ASSISTING_PORT, OWN_FILES_TAG, STEERING_PORT, VOLUME_TAG};
 use super::{Shape, WORD};
-use crate::sandbox::jail::{Duty, Jail, SHARED};
+use crate::sandbox::jail::{Duty, Jail, SHARED, Share};
 use crate::tool::Step;
 
 const QEMU: [&str; 2] = ["/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64"];
@@ -18,10 +18,18 @@ const VIRTIOFSD: [&str; 2] = ["/usr/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd
 
 /// So many of a guest's calls can wait for the disk at once.
 const FILE_THREADS: usize = 8;
-/// Only users' attributes and ACLs pass, so a storage system's own stay out of the guest's reach.
-/// The daemon will not start without the third, which it has no right to set.
-const ATTRIBUTES: &str = ":ok:all:user.:user.::ok:all:system.posix_acl_:system.posix_acl_:\
-    :ok:all:security.capability:security.capability::bad:all:::";
+/// The beginnings of the extended attributes that pass. So a guest cannot work a storage system's own.
+const ATTRIBUTES: [&str; 7] = [
+    "user.",
+    "system.posix_acl_",
+    // The daemon will not start without this, and has no right to set it.
+    "security.capability",
+    // The server knows its storage and its room by these. The quota that binds it is out of its reach.
+    "ceph.cluster_fsid",
+    "ceph.dir.rbytes",
+    "ceph.quota.max_bytes",
+    "glusterfs.gfid.string",
+];
 
 /// Only errors are shown, and a panic or a reset ends qemu. There is no PCI bus to look for. The usual
 /// root could take only half of the memory.
@@ -43,7 +51,8 @@ pub(super) struct Wiring {
     pub output: RawFd,
     pub steering: RawFd,
     pub assisting: RawFd,
-    pub files: RawFd,
+    pub volume: RawFd,
+    pub own_files: RawFd,
     pub tap: RawFd,
 }
 
@@ -68,8 +77,8 @@ impl Qemu {
     }
 
     pub(super) fn jail(&self, shape: Shape, mac: &str, wiring: &Wiring) -> io::Result<Jail> {
-        let (Shape { memory_mib, cpus, .. }, Wiring { steering, assisting, files, tap, .. }) =
-            (shape, wiring);
+        let Shape { memory_mib, cpus, .. } = shape;
+        let Wiring { steering, assisting, volume, own_files, tap, .. } = wiring;
         let (processor, options) = match self.emulated {
             None => ("-accel kvm -cpu host", KERNEL_OPTIONS.to_owned()),
             Some(_) => (
@@ -87,8 +96,10 @@ impl Qemu {
              -device virtserialport,chardev=steering,nr={STEERING_PORT}
              -chardev socket,id=assisting,fd={assisting}
              -device virtserialport,chardev=assisting,nr={ASSISTING_PORT}
-             -chardev socket,id=files,fd={files}
-             -device vhost-user-fs-device,chardev=files,tag={SHARE_TAG},queue-size=1024
+             -chardev socket,id=volume,fd={volume}
+             -device vhost-user-fs-device,chardev=volume,tag={VOLUME_TAG},queue-size=1024
+             -chardev socket,id=own,fd={own_files}
+             -device vhost-user-fs-device,chardev=own,tag={OWN_FILES_TAG},queue-size=1024
              -netdev tap,id=link,fd={tap} -device virtio-net-device,netdev=link,mac={mac}
              -global virtio-mmio.force-legacy=false
              -kernel /kernel -initrd /initramfs -append"
@@ -114,17 +125,25 @@ impl Virtiofsd {
 
     /// The guest caches nothing: a write has reached the host when it returns, and what an import
     /// changes shows at once.
-    pub(super) fn jail(&self, listener: RawFd, output: RawFd, open_files: u64) -> Jail {
+    pub(super) fn jail(
+        &self,
+        share: Share,
+        listener: RawFd,
+        output: RawFd,
+        open_files: u64,
+    ) -> Jail {
+        let attributes =
+            ATTRIBUTES.map(|it| format!(":ok:all:{it}:{it}:")).concat() + ":bad:all:::";
         let own = if self.is_qemus_own {
             format!(
                 "-o source={SHARED} -o cache=none -o xattr -o posix_acl -o announce_submounts
-                 -o xattrmap={ATTRIBUTES} -o sandbox=chroot -o modcaps=-mknod:-setfcap
+                 -o xattrmap={attributes} -o sandbox=chroot -o modcaps=-mknod:-setfcap
                  -o log_level=warn"
             )
         } else {
             format!(
                 "--shared-dir={SHARED} --cache=never --xattr --posix-acl --announce-submounts
-                 --xattrmap={ATTRIBUTES} --sandbox=chroot --modcaps=-mknod:-setfcap
+                 --xattrmap={attributes} --sandbox=chroot --modcaps=-mknod:-setfcap
                  --log-level=warn --inode-file-handles=never --killpriv-v2"
             )
         };
@@ -132,7 +151,7 @@ impl Virtiofsd {
             "--fd={listener} --thread-pool-size={FILE_THREADS} --rlimit-nofile={open_files} {own}"
         );
         let arguments = words.split_whitespace().map(Into::into).collect();
-        Jail { program: self.program.clone(), arguments, output, duty: Duty::Files }
+        Jail { program: self.program.clone(), arguments, output, duty: Duty::Files(share) }
     }
 }
 

@@ -15,8 +15,9 @@ use crate::sandbox::Layer;
 pub(super) const STEERING_PORT: u8 = 1;
 /// The server's own [line](super::line_to_host).
 pub(super) const ASSISTING_PORT: u8 = 2;
-/// What the guest mounts.
-pub(super) const SHARE_TAG: &str = "tenant";
+/// What the guest mounts. The volume cannot be a submount of the other, as those have no ACLs.
+pub(super) const VOLUME_TAG: &str = "volume";
+pub(super) const OWN_FILES_TAG: &str = "own";
 
 /// Room for the longest reply that the node takes, were every byte of it escaped.
 const MAX_MESSAGE_BYTES: u64 = 33 << 20;

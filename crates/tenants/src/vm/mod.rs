@@ -1,12 +1,13 @@
 //! Runs a tenant's server in a virtual machine. `docs/virtual-machines.md` says what that stops.
 //!
 //! ```text
-//! node ── warden ─┬─ virtiofsd ── the volume, the state and the configuration
+//! node ── warden ─┬─ virtiofsd ── the volume
+//!                 ├─ virtiofsd ── the state and the configuration
 //!                 └─ qemu ── tap ── the tenant's link
 //!                     └─ the guest: init ── the server, in its usual sandbox
 //! ```
 //!
-//! The warden, the two jailers and init are all the tenants' [program](crate::Program), as a
+//! The warden, the jailers and init are all the tenants' [program](crate::Program), as a
 //! [`Part`]. To the node the warden is the tenant's server: it is started, adopted, asked and killed
 //! like one, and the rest ends with it, since it is the first process of their process table.
 

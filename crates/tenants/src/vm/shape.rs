@@ -11,6 +11,8 @@ const LEAST_MEMORY: u64 = 384 * MIB;
 /// Of the tenant's memory, qemu, virtiofsd and the warden get this much. A quarter of the rest is for
 /// the host's cache of the volume, since the guest keeps none.
 const BESIDE_THE_GUEST: u64 = 128 * MIB;
+/// The warden and the helpers can have about 40 threads.
+const LEAST_PROCESSES: u32 = 64;
 /// For a tenant with no limit.
 const USUAL_GUEST_MEMORY: u64 = 2048 * MIB;
 
@@ -40,6 +42,8 @@ impl Shape {
         Self::of(terms)?;
         if terms.memory.is_some_and(|bytes| bytes < LEAST_MEMORY) {
             Some(format!("a virtual machine needs at least {}M of memory", LEAST_MEMORY / MIB))
+        } else if terms.processes.is_some_and(|most| most < LEAST_PROCESSES) {
+            Some(format!("a virtual machine needs at least {LEAST_PROCESSES} processes"))
         } else if !terms.has(Safeguard::Sandbox(Layer::PidNamespace)) {
             Some("without pid-namespace, a virtual machine could outlive its tenant".into())
         } else {

@@ -25,7 +25,7 @@ use super::messages::{FromGuest, Sender, Start, ToGuest, receive};
 use super::relay::{CLERKS, Relay};
 use super::{Role, Shape};
 use crate::network::Card;
-use crate::sandbox::jail::{Jail, Wing};
+use crate::sandbox::jail::{Jail, Share, Wing};
 use crate::sandbox::{self, Confined, Log, Needs, Process, STATE, printable};
 use crate::tool::Step;
 
@@ -51,7 +51,7 @@ pub(super) struct Charter {
 
 /// The warden's ends of a machine that has been switched on.
 struct Machine {
-    helpers: [(&'static str, Process); 2],
+    helpers: [(&'static str, Process); 3],
     output: PipeReader,
     steering: UnixStream,
     assisting: UnixStream,
@@ -120,24 +120,30 @@ impl Charter {
         let start =
             |jail: Jail| wing.launch(&self.program, &Role::Jailer(jail).arguments()?, &self.id_map);
 
-        // Only the tenant's processes are in this network namespace, and so can find the name.
-        let address = SocketAddr::from_abstract_name("virtiofsd")?;
-        let listener = inheritable(UnixListener::bind_addr(&address)?)?;
-        let files = UnixStream::connect_addr(&address)?;
-        let jail = self.virtiofsd.jail(listener.as_raw_fd(), to_output.as_raw_fd(), open_files);
-        let virtiofsd = start(jail).step("start virtiofsd")?;
-        drop(listener);
+        let serve = |share| {
+            // Only the tenant's processes are in this network namespace, and so can find the name.
+            let address = SocketAddr::from_abstract_name([share as u8])?;
+            let listener = inheritable(UnixListener::bind_addr(&address)?)?;
+            let connection = UnixStream::connect_addr(&address)?;
+            let (listening, output) = (listener.as_raw_fd(), to_output.as_raw_fd());
+            let daemon = start(self.virtiofsd.jail(share, listening, output, open_files));
+            daemon.map(|daemon| (daemon, connection)).step("start virtiofsd")
+        };
+        let ((of_volume, volume), (of_own_files, own_files)) =
+            (serve(Share::Volume)?, serve(Share::OwnFiles)?);
 
         let ((steering, steered), (assisting, assisted)) =
             (UnixStream::pair()?, UnixStream::pair()?);
-        let ends =
-            [inheritable(steered)?, inheritable(assisted)?, inheritable(files)?, inheritable(tap)?];
-        let [steered, assisted, files, tap] = ends.each_ref().map(AsRawFd::as_raw_fd);
+        let ends = [steered.into(), assisted.into(), volume.into(), own_files.into(), tap];
+        let ends: Vec<_> = ends.into_iter().map(inheritable).collect::<io::Result<_>>()?;
+        let [steered, assisted, volume, own_files, tap] =
+            std::array::from_fn(|at| ends[at].as_raw_fd());
         let wiring = Wiring {
             output: to_output.as_raw_fd(),
             steering: steered,
             assisting: assisted,
-            files,
+            volume,
+            own_files,
             tap,
         };
         let qemu = start(self.qemu.jail(self.shape, &card.mac, &wiring)?).step("start qemu")?;
@@ -155,7 +161,7 @@ impl Charter {
             open_files,
             processes: self.shape.processes,
         };
-        let helpers = [("virtiofsd", virtiofsd), ("qemu", qemu)];
+        let helpers = [("virtiofsd", of_volume), ("virtiofsd", of_own_files), ("qemu", qemu)];
         Ok(Machine { helpers, output, steering, assisting, start })
     }
 

@@ -52,12 +52,13 @@ fn qemu_has_no_file_of_the_tenants_and_neither_helper_has_a_network() {
         assert_eq!([status(qemu, "CapPrm"), status(qemu, "CapBnd")], ["0000000000000000"; 2]);
         assert_eq!(mounts(qemu), ["/ ro", "/dev rw", "/initramfs ro", "/kernel ro"]);
         let held = shell(&format!("readlink /proc/{qemu}/fd/* | grep '^/' | sort -u"));
-        let is_its_own = |it: &str| it.starts_with("/dev/") || it.starts_with("/memfd:");
+        let is_its_own =
+            |it: &str| it == "/dev/null" || it.ends_with("/net/tun") || it.starts_with("/memfd:");
         assert!(held.lines().all(is_its_own), "{held}");
 
-        // Those for files and for changing ids. Its own root is the folder that it shares.
+        // Those for files and for changing ids. Its own root is the volume.
         assert_eq!(status(virtiofsd, "CapPrm"), "00000000000000db");
-        assert_eq!(mounts(virtiofsd), ["/config ro", "/state rw", "/volume rw"]);
+        assert_eq!(mounts(virtiofsd), ["/ rw"]);
     });
 }
 
@@ -100,7 +101,7 @@ fn a_guests_frames_are_held_to_its_own_address_and_its_callers() {
         node.tenant("add acme --size 16M --listen 2001:db8::10 --interface wire --isolation vm");
         fs::write(node.path("send.py"), SEND_FRAMES).unwrap();
         let passed = node.sh(&format!(
-            "tap=$(find /proc/{qemu}/fd -lname /dev/net/tun -printf %f)
+            "tap=$(find /proc/{qemu}/fd -lname '*/net/tun' -printf %f)
              mac=$(grep -aoP 'mac=\\K[0-9a-f:]+' /proc/{qemu}/cmdline)
              python3 send.py {qemu} $tap $mac",
             qemu = pid_of_part(&node, "qemu")

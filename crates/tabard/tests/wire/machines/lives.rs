@@ -85,7 +85,7 @@ fn whichever_part_dies_the_machine_is_started_again_and_loses_no_write() {
             let began = Instant::now();
             while node.tenant("list")["tenants"][0]["pid"]
                 .as_u64()
-                .is_none_or(|it| it == warden.into())
+                .is_none_or(|it| it == u64::from(warden))
             {
                 assert!(began.elapsed() < TIME_TO_BOOT, "{}", node.tenant("show acme"));
                 std::thread::sleep(Duration::from_millis(500));
@@ -125,9 +125,7 @@ fn a_stable_write_is_synced_on_the_host_and_a_full_volume_says_so_at_once() {
         let write = |n: u64| nfs.write(&file, n << 18, &[7; 1 << 18], Stable::Unstable);
         assert_eq!((0..=65).find_map(|n| write(n).err()), Some(Error::NoSpc));
         nfs.remove(&root, "file").unwrap();
-        testkit::wait_for("room", || {
-            (nfs.fsstat(&root).unwrap().free_bytes > 8 << 20).then_some(())
-        });
+        testkit::wait_for("room", || (nfs.fsstat(&root).unwrap().bytes[1] > 8 << 20).then_some(()));
     });
 }
 

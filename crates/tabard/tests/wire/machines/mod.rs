@@ -76,7 +76,7 @@ fn add_alice(node: &Node) {
     done(child.wait_with_output().unwrap());
 }
 
-/// Of the tenant's process that has this name.
+/// Of the tenant's first process that has this name. The first virtiofsd has the volume.
 fn pid_of_part(node: &Node, name: &str) -> u32 {
-    node.sh(&format!("pgrep --parent {} {name}", node.pid_of("acme"))).parse().unwrap()
+    node.sh(&format!("pgrep --parent {} {name} | sed -n 1p", node.pid_of("acme"))).parse().unwrap()
 }

@@ -128,7 +128,7 @@ fn handles_of_deleted_files() {
     let mut earlier = Vec::new();
     let reused = (0..200).find_map(|_| {
         let file = nfs.touch(&root, "brief").unwrap().handle;
-        let number = nfs.getattr(&file).unwrap().file_id;
+        let number = nfs.getattr(&file).unwrap().fileid;
         if let Some((_, old)) = earlier.iter().find(|(known, _)| *known == number) {
             return Some((file, Clone::clone(old)));
         }
@@ -148,18 +148,18 @@ fn locks() {
     let opened = nfs.open(&nfs.mount("/").unwrap(), &Open::named("locked", share::BOTH));
     assert_eq!(over_nlm.lock(&lock), nlm::Status::Granted);
     assert_eq!(over_nlm.unlock(&lock), nlm::Status::Granted);
-    assert!(nfs.lock(&Locker::new(opened.unwrap()), nfs4::Lock::WHOLE_FILE).unwrap().is_some());
+    assert!(nfs.lock(&Locker::new(opened.unwrap()), nfs4::Lock::WHOLE_FILE).unwrap().is_none());
     assert_eq!(over_nlm.lock(&lock), nlm::Status::Denied);
 }
 
 fn space() {
     let (nfs, root) = (client(0), client(0).mount("/").unwrap());
-    assert_eq!(nfs.fsstat(&root).unwrap().total_bytes >> 20, 256);
+    assert_eq!(nfs.fsstat(&root).unwrap().bytes[0] >> 20, 256);
 }
 
 fn kerberos_tls_and_grants(kind: &str) {
     let (node, kdc, authority) = (node(), Kdc::start(), Authority::new("root"));
-    authority.write(&node.path(""), "ca.pem");
+    fs::write(node.path("ca.pem"), &authority.certificate).unwrap();
     let own = authority.issue(&[SERVER_NAME]);
     fs::write(node.path("server.pem"), own.chain).unwrap();
     fs::write(node.path("server.key"), own.key).unwrap();

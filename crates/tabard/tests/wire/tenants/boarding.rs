@@ -68,7 +68,9 @@ fn bad_input_is_refused_with_its_cause_and_leaves_nothing() {
             (new("--cpus NaN"), 2, "write a number"),
             (new("--ids 0-4000000000"), 1, "no run of"),
             (new("--without user-namespace"), 2, "can only do without"),
-            (new("--isolation vm"), 2, "no `--isolation vm`"),
+            (new("--isolation jail"), 2, "the kinds are sandbox and vm"),
+            (new("--isolation vm --memory 64M"), 2, "needs at least 384M"),
+            (new("--isolation vm --without pid-namespace"), 2, "could outlive its tenant"),
         ] {
             assert_fails(run(&node, &args), status, cause);
             assert_eq!(node.sh("ls -A state/tenants"), "old", "after {args}");

@@ -8,5 +8,5 @@ mod crashes;
 mod neighbours;
 mod schema;
 mod shared;
-mod shares;
+pub(crate) mod shares;
 mod supervision;

@@ -11,7 +11,7 @@ use crate::site::TABARD;
 
 /// Runs smbclient on the share `data` of `host`, and returns all that it printed. It is an error if
 /// that has a status.
-pub(super) fn smbclient(before: &str, host: &str, args: &str) -> Result<String, String> {
+pub(crate) fn smbclient(before: &str, host: &str, args: &str) -> Result<String, String> {
     let printed = shell(&format!(
         "{before} timeout 5m smbclient //{host}/data --configfile=/dev/null {args} 2>&1 \
          < /dev/null || echo failed"

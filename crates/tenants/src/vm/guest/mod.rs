@@ -68,15 +68,15 @@ pub(super) fn open_port(number: u8) -> io::Result<File> {
 }
 
 fn start(start: &Start) -> Result<Process, Error> {
-    let [volume, state, config] = [VOLUME, STATE, CONFIG].map(|it| format!("{SHARED}{it}"));
-    system::mount_share(&[&volume, &state, &config]).step("mount the tenant's files")?;
+    let [state, config] = [STATE, CONFIG].map(|it| format!("{SHARED}{it}"));
+    system::mount_shares(&[&state, &config]).step("mount the tenant's files")?;
     system::limit(start.open_files, start.processes).step("set the server's limits")?;
     netlink::configure(&start.card).step("set up the network card")?;
     let network = File::open("/proc/self/ns/net")?;
     sandbox::launch_in_guest(&Spec {
         program: Path::new(INIT),
         arguments: &start.to_serve,
-        volume: Path::new(&volume),
+        volume: Path::new(VOLUME),
         state: Some(Path::new(&state)),
         config: Path::new(&config),
         id_map: &start.id_map,

@@ -10,10 +10,11 @@ use rustix::mount::{MountFlags, mount, mount_bind, mount_move};
 use rustix::process::{Resource, Rlimit, chroot, setrlimit};
 use rustix::time::{ClockId, clock_settime};
 
+use crate::sandbox::VOLUME;
 use crate::sandbox::jail::SHARED;
 use crate::tool::Step;
 use crate::vm::initramfs::MODULES;
-use crate::vm::messages::SHARE_TAG;
+use crate::vm::messages::{OWN_FILES_TAG, VOLUME_TAG};
 
 const CGROUPS: &str = "/cgroups";
 const OF_SERVER: &str = "/cgroups/server";
@@ -39,10 +40,11 @@ pub(super) fn set_clock(now: SystemTime) -> io::Result<()> {
     Ok(clock_settime(ClockId::Realtime, since.try_into().map_err(io::Error::other)?)?)
 }
 
-/// Each of the `parts` is mounted when it is first entered. If the server did that in its own
-/// namespace, it would have other inodes than this process, and its sockets could not be reached.
-pub(super) fn mount_share(parts: &[&str]) -> io::Result<()> {
-    mount_new(SHARE_TAG, SHARED, "virtiofs")?;
+/// Each of the `parts` of the own files is mounted when it is first entered. If the server did that in
+/// its namespace, it would have other inodes than this process, and its sockets could not be reached.
+pub(super) fn mount_shares(parts: &[&str]) -> io::Result<()> {
+    mount_new(VOLUME_TAG, VOLUME, "virtiofs")?;
+    mount_new(OWN_FILES_TAG, SHARED, "virtiofs")?;
     parts.iter().try_for_each(|part| fs::read_dir(part).map(drop))
 }
 
