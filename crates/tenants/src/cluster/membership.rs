@@ -13,7 +13,6 @@ use super::registry::Tenure;
 use super::schema::{self, Member, Pulse, Trust};
 use super::verdict::{Admission, admission};
 use super::{Cluster, Complaints};
-use crate::backend::Kind;
 use crate::name::Name;
 use crate::network::Gate;
 
@@ -22,13 +21,16 @@ const RENEWALS_PER_LEASE: u32 = 10;
 const TRIES_PER_LEASE: u32 = 4;
 const JOIN_EVERY: Duration = Duration::from_millis(250);
 const PROBE_EVERY: Duration = Duration::from_secs(1);
+const MEND: &str = "mount the volumes anew, and restart the node";
 
 impl Cluster {
     pub(super) fn keep_membership(&self) {
         let (started, mut complaints) = (Instant::now(), Complaints::default());
+        let mut has_joined = false;
         loop {
-            let why = match self.join() {
+            let why = match self.join(has_joined) {
                 Ok(tenure) => {
+                    has_joined = true;
                     complaints.clear();
                     let why = self.hold(tenure);
                     tracing::error!("stopping this node's tenants: {why}");
@@ -50,7 +52,7 @@ impl Cluster {
     }
 
     pub(super) fn keep_probing(&self) {
-        let mut complaints = Complaints::default();
+        let (mut complaints, mut told) = (Complaints::default(), None);
         loop {
             let problem = self.backend.probe(self.lease_time).err().map(|error| error.to_string());
             match &problem {
@@ -58,11 +60,12 @@ impl Cluster {
                 None => complaints.clear(),
             }
             *self.storage_problem.lock() = problem;
+            self.tell_pulse(&mut told);
             sleep(PROBE_EVERY);
         }
     }
 
-    fn join(&self) -> io::Result<Tenure> {
+    fn join(&self, has_joined: bool) -> io::Result<Tenure> {
         let (etcd, me) = (&self.registry.etcd, &self.registry.me);
         let (key, session) = (schema::member(me), self.backend.session());
         let [charter, known, pulse, placed] = etcd.read([
@@ -78,13 +81,14 @@ impl Cluster {
             Admission::AsBefore => {
                 kept = placed.each::<Name, ()>().map(|it| Ok(it?.0)).collect::<io::Result<_>>()?;
             }
+            // It may have been fenced first.
+            Admission::Afresh if has_joined && known.is_none() => {
+                return Err(io::Error::other(format!("it has been removed; {MEND}")));
+            }
             Admission::Afresh => {}
             Admission::AfterFencing(earlier) => self.backend.end_session(&earlier)?,
             Admission::StillFenced => {
-                return Err(io::Error::other(match self.backend.kind() {
-                    Kind::Ceph => "it has been fenced; mount CephFS anew, and restart the node",
-                    _ => "it has been fenced; mount the volumes anew, and restart the node",
-                }));
+                return Err(io::Error::other(format!("it has been fenced; {MEND}")));
             }
             Admission::NameIsTaken => {
                 return Err(io::Error::other(format!(
@@ -114,7 +118,7 @@ impl Cluster {
 
     /// Returns why the lease is lost.
     fn hold(&self, mut tenure: Tenure) -> String {
-        let (mut told, mut trouble) = (None, String::new());
+        let mut trouble = String::new();
         self.extend(tenure);
         tracing::info!("joined the cluster as {}; the node is ready", self.registry.me);
         loop {
@@ -129,7 +133,6 @@ impl Cluster {
                 Some(Ok(true)) => {
                     tenure.until = began + self.lease_time;
                     self.extend(tenure);
-                    self.tell_pulse(tenure.lease, &mut told);
                     trouble.clear();
                 }
                 Some(Err(error)) => trouble = format!(": {error}"),
@@ -145,12 +148,12 @@ impl Cluster {
         }
     }
 
-    fn tell_pulse(&self, lease: Lease, told: &mut Option<Pulse>) {
-        let (key, pulse) = (schema::pulse(&self.registry.me), self.pulse());
-        let tell =
-            || self.registry.etcd.change(&[key.has_lease(lease)], &[key.put_while(lease, &pulse)]);
-        if told.as_ref() != Some(&pulse) {
-            *told = tell().is_ok().then_some(pulse);
+    fn tell_pulse(&self, told: &mut Option<(Lease, Pulse)>) {
+        let Ok(lease) = self.registry.lease() else { return };
+        let (key, news) = (schema::pulse(&self.registry.me), (lease, self.pulse()));
+        if told.as_ref() != Some(&news) {
+            let put = key.put_while(lease, &news.1);
+            *told = self.registry.etcd.change(&[key.has_lease(lease)], &[put]).ok().and(Some(news));
         }
     }
 

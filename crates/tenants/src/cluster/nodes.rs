@@ -64,9 +64,9 @@ impl Cluster {
         Ok(placements)
     }
 
-    pub fn tenants_of(&self, node: &Name) -> Result<Vec<Name>, Refusal> {
+    pub fn tenants_of(&self, node: &Name) -> io::Result<Vec<Name>> {
         let [placed] = self.registry.etcd.read([Op::List(schema::placed_on(node))])?;
-        Ok(placed.each::<Name, ()>().map(|it| Ok(it?.0)).collect::<io::Result<_>>()?)
+        placed.each::<Name, ()>().map(|it| Ok(it?.0)).collect()
     }
 
     /// A node that is draining is given no tenants. This moves none.

@@ -52,7 +52,15 @@ impl Cluster {
         self.settle_here(name)?;
         let added = self.node.add(name, plan);
         self.tend(&mut hand).ok();
-        added
+        let mut warnings = added?;
+        if plan.terms.interface.is_none() {
+            let gap = if warnings.is_empty() { "" } else { "\n" };
+            warnings += &format!(
+                "{gap}warning: without --interface, clients find {name} on another node only once \
+                 you route its address there"
+            );
+        }
+        Ok(warnings)
     }
 
     /// Makes a tenant known to etcd whose folder has been restored, or has outlasted etcd's data.

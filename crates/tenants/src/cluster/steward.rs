@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::etcd::{Op, Stored};
+use super::etcd::Stored;
 use super::schema;
 use super::{Cluster, Complaints};
 use crate::name::Name;
 use crate::node::Refusal;
 use crate::record::{Phase, Record};
 
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// Before a tenant's next look. It doubles each time that one was not enough.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// For whatever else is being done about a tenant's place.
 const PATIENCE: Duration = Duration::from_secs(120);
 
@@ -26,21 +28,24 @@ pub(super) struct Chores {
 
 #[derive(Default)]
 struct Lists {
-    due: BTreeMap<Name, Instant>,
+    /// When, and the pause that is to follow.
+    due: BTreeMap<Name, (Instant, Duration)>,
     /// Those that are coming or going. Nobody else may decide where they are.
     in_hand: BTreeSet<Name>,
 }
 
-/// The tenant gets another look afterwards, unless this is told that it is `settled`.
+/// The tenant gets another look afterwards, unless it has been [tended](Cluster::tend) to the end.
 pub(super) struct InHand<'a> {
     chores: &'a Chores,
     name: Name,
-    pub settled: bool,
+    pause: Duration,
+    settled: bool,
 }
 
 impl Chores {
     pub(super) fn add(&self, names: impl IntoIterator<Item = Name>) {
-        self.lists.lock().due.extend(names.into_iter().map(|name| (name, Instant::now())));
+        let now = (Instant::now(), FIRST_PAUSE);
+        self.lists.lock().due.extend(names.into_iter().map(|name| (name, now)));
         self.changed.notify_all();
     }
 
@@ -50,7 +55,7 @@ impl Chores {
         if !lists.in_hand.insert(name.clone()) {
             return Err(Refusal::Conflict(format!("{name} is busy with another change")));
         }
-        Ok(InHand { chores: self, name: name.clone(), settled: false })
+        Ok(InHand { chores: self, name: name.clone(), pause: FIRST_PAUSE, settled: false })
     }
 
     fn next(&self) -> InHand<'_> {
@@ -58,15 +63,15 @@ impl Chores {
         loop {
             let (Lists { due, in_hand }, now) = (&mut *lists, Instant::now());
             let ready =
-                due.extract_if(.., |name, due| *due <= now && !in_hand.contains(name)).next();
-            if let Some((name, _)) = ready {
+                due.extract_if(.., |name, (due, _)| *due <= now && !in_hand.contains(name)).next();
+            if let Some((name, (_, pause))) = ready {
                 in_hand.insert(name.clone());
-                return InHand { chores: self, name, settled: false };
+                return InHand { chores: self, name, pause, settled: false };
             }
             if due.is_empty() {
                 self.changed.wait(&mut lists);
             } else {
-                self.changed.wait_for(&mut lists, PAUSE_AFTER_FAILURE);
+                self.changed.wait_for(&mut lists, FIRST_PAUSE);
             }
         }
     }
@@ -77,7 +82,8 @@ impl Drop for InHand<'_> {
         let mut lists = self.chores.lists.lock();
         lists.in_hand.remove(&self.name);
         if !self.settled {
-            lists.due.entry(self.name.clone()).or_insert(Instant::now() + PAUSE_AFTER_FAILURE);
+            let next = (Instant::now() + self.pause, LONGEST_PAUSE.min(self.pause * 2));
+            lists.due.entry(self.name.clone()).or_insert(next);
         }
         self.chores.changed.notify_all();
     }
@@ -98,10 +104,8 @@ impl Cluster {
 
     /// For when the bell has rung.
     pub(super) fn look_for_newcomers(&self) -> io::Result<()> {
-        let [placed] = self.registry.etcd.read([Op::List(schema::placed_on(&self.registry.me))])?;
-        let placed =
-            placed.each::<Name, ()>().map(|it| Ok(it?.0)).collect::<io::Result<Vec<_>>>()?;
-        self.chores.add(placed.into_iter().filter(|name| !self.node.hosts(name)));
+        self.chores
+            .add(self.tenants_of(self.name())?.into_iter().filter(|it| !self.node.hosts(it)));
         Ok(())
     }
 

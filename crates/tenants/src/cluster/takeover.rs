@@ -4,7 +4,6 @@
 //! try at once, and a node that comes back in time loses nothing.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -47,11 +46,15 @@ impl Cluster {
     }
 
     fn try_to_take_over(&self, name: &Name, peer: &Peer) {
-        let Err(why) = self.take_over(name, peer).map_err(|why| why.to_string()) else { return };
+        let Err(refusal) = self.take_over(name, peer) else { return };
+        let why = refusal.to_string();
         if self.takeover_problems.lock().insert(name.clone(), why.clone()).as_ref() != Some(&why) {
             tracing::error!("cannot take over node {name}: {why}");
         }
-        thread::sleep(PAUSE_AFTER_FAILURE);
+        // A conflict is with how things are, and to look at that again costs nothing.
+        if !matches!(refusal, Refusal::Conflict(_)) {
+            thread::sleep(PAUSE_AFTER_FAILURE);
+        }
     }
 
     pub(super) fn take_over(&self, name: &Name, peer: &Peer) -> Result<(), Refusal> {
@@ -105,8 +108,7 @@ impl Cluster {
         if member.value.trust != Trust::Fenced {
             return Ok(());
         }
-        let [placed] = etcd.read([Op::List(schema::placed_on(from))])?;
-        let tenants = placed.each::<Name, ()>().map(|it| Ok(it?.0)).collect::<io::Result<_>>()?;
+        let tenants = self.tenants_of(from)?;
         for (to, tenants) in roll.clone().spread(tenants).ok_or_else(super::no_room)? {
             for some in tenants.chunks(TENANTS_AT_ONCE) {
                 let mut conditions = vec![schema::member(from).is_as(Some(member))];

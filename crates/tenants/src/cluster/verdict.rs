@@ -53,8 +53,15 @@ pub(super) struct Judge {
     in_touch: Option<Instant>,
     /// Since when this node has also been up in all of them.
     up: Option<Instant>,
-    /// Since when each node that has tenants has not been.
-    suspects: BTreeMap<Name, Instant>,
+    /// The nodes that have tenants and are not up.
+    suspects: BTreeMap<Name, Suspicion>,
+}
+
+#[derive(Clone, Copy)]
+struct Suspicion {
+    since: Instant,
+    /// It stays set as the others come back, since one of them has to be the last.
+    is_one_of_most: bool,
 }
 
 impl Judge {
@@ -70,22 +77,19 @@ impl Judge {
         let Some(rank) = self.rank(roll).filter(|_| has_lasted(self.in_touch, self.lease)) else {
             return Vec::new();
         };
-        let states = || self.suspects.keys().map(|name| roll.0[name].state());
-        let missing = states().filter(|state| *state == NodeState::Down).count();
-        let present = roll.0.values().filter(|peer| peer.pulse.is_some()).count();
         // A dead node's locks in the file system can hold up a living one.
-        let all_ail = states().all(|state| state == NodeState::Ailing);
+        let all_ail = self.suspects.keys().all(|name| roll.0[name].state() == NodeState::Ailing);
         let for_storage = self.lease * PATIENCE_WITH_STORAGE;
-        let is_due = |name: &Name, since: Instant| {
+        let is_due = |name: &Name, Suspicion { since, is_one_of_most }| {
             let wait = match roll.0[name].state() {
                 NodeState::Ailing if all_ail && has_lasted(self.up, for_storage) => for_storage,
                 NodeState::Ailing | NodeState::Up => return false,
-                NodeState::Down if missing > present => PATIENCE_WITH_MOST,
+                NodeState::Down if is_one_of_most => PATIENCE_WITH_MOST,
                 NodeState::Down | NodeState::Fencing | NodeState::Fenced => Duration::ZERO,
             };
             *name != self.me && now - since >= wait + DEPUTY_WAITS * rank
         };
-        let due = self.suspects.iter().filter(|(name, since)| is_due(name, **since));
+        let due = self.suspects.iter().filter(|(name, it)| is_due(name, **it));
         due.map(|(name, _)| name.clone()).collect()
     }
 
@@ -98,8 +102,13 @@ impl Judge {
         self.last_roll = me.and(Some(now));
         self.up = me.filter(|me| me.is_up()).and(self.up.or(Some(now)));
         let suspects = roll.0.iter().filter(|(_, peer)| !peer.is_up() && peer.tenants > 0);
-        let since = |name: &Name| self.suspects.get(name).copied().unwrap_or(now);
-        self.suspects = suspects.map(|(name, _)| (name.clone(), since(name))).collect();
+        let missing = suspects.clone().filter(|(_, peer)| peer.state() == NodeState::Down).count();
+        let are_most = missing > roll.0.values().filter(|peer| peer.pulse.is_some()).count();
+        let suspicion = |name: &Name| match self.suspects.get(name) {
+            Some(it) => Suspicion { is_one_of_most: it.is_one_of_most || are_most, ..*it },
+            None => Suspicion { since: now, is_one_of_most: are_most },
+        };
+        self.suspects = suspects.map(|(name, _)| (name.clone(), suspicion(name))).collect();
     }
 
     fn rank(&self, roll: &Roll) -> Option<u32> {

@@ -138,6 +138,9 @@ fn tenants_spread_move_and_are_drained_with_their_handles() {
         site.nodes[0].json("node undrain b");
         assert_eq!(site.nodes[0].json("tenant move one")["tenant"]["node"], "b");
         assert_eq!(site.fenced(), "");
-        eprintln!("{}", String::from_utf8_lossy(&site.nodes[0].run("status").stdout));
+        let printed = String::from_utf8(site.nodes[0].run("status").stdout).unwrap();
+        assert_has(&printed, "health   good\nnode     a\n");
+        assert_has(&printed, "\nNODE  STATE  TENANTS  NOTE\na     up     1\n");
+        assert_has(&printed, "FAILURES  NODE\none    running  192.0.2.10  16M");
     });
 }

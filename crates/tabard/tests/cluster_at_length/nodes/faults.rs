@@ -52,6 +52,8 @@ fn a_frozen_node_falls_silent_is_fenced_first_and_does_not_serve_when_it_thaws()
         assert_eq!(a.sh("ip -brief link | grep -c tb || :"), "0");
         assert_has(&c.refusal("tenant move one --to a"), "node a is fenced");
         assert_eq!(a.json("status")["healthy"], false);
+        c.json("node remove a");
+        a.wait_for_log("it has been removed");
         site.nodes[0].restart();
         site.nodes[2].json("tenant move one --to a");
         one.assert_whole();
@@ -70,7 +72,16 @@ fn a_node_that_restarts_in_time_keeps_its_servers_and_one_that_is_late_ends_them
 
         site.sh("touch idle");
         site.nodes[0].kill();
+        // Boardings that were cut short, and more of them than one transaction moves.
+        site.etcd.ctl(
+            r#"txn < <(echo; for n in $(seq 60); do
+                echo put /tabard/homes/ghost$n '"\"a\""'; echo put /tabard/placed/a/ghost$n null
+            done; echo; echo)"#,
+        );
         site.nodes[1].wait_for_log("one: goes from a to b");
+        site.nodes[1].wait_for_log("ghost60: goes from a to b");
+        let keys = || site.etcd.ctl("get --prefix --keys-only /tabard/");
+        wait_for("what is left of them to go", || (!keys().contains("ghost")).then_some(()));
         assert_eq!(site.nodes[0].lodgers(), ["one"]);
         site.nodes[0].restart();
         assert_eq!(site.nodes[0].lodgers(), [""; 0]);

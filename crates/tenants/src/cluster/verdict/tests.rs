@@ -79,6 +79,8 @@ fn after_an_outage_the_others_get_a_lease_to_come_back_and_most_of_them_a_minute
     assert_eq!(after_outage("up up down"), Some((5, "c".into())));
     assert_eq!(after_outage("up down down"), Some((60, "bc".into())));
     assert_eq!(after_outage("down down up"), None);
+    let one_by_one = [CALM, (9, ""), (20, "up down down"), (99, "up up down")];
+    assert_eq!(first_verdict("a", &one_by_one), Some((40, "c".into())));
     let flapping = [CALM, (9, ""), (59, "up down down"), (9, ""), (59, "up down down")];
     assert_eq!(first_verdict("a", &flapping), None);
 }
@@ -107,7 +109,9 @@ fn tenants_go_to_the_emptiest_nodes_that_take_any() {
 fn a_fenced_session_never_joins_and_a_name_is_one_machines() {
     use Admission::*;
     let ceph = |id: u64| -> Session {
-        let json = serde_json::json!({"kind": "ceph", "cluster": "c", "id": id, "address": "a"});
+        let json = serde_json::json!({
+            "kind": "ceph", "cluster": "c", "file_system": "f", "id": id, "address": "a",
+        });
         serde_json::from_value(json).unwrap()
     };
     let run = |id| Session::Run { id };
