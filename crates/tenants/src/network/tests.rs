@@ -342,3 +342,47 @@ fn an_address_or_interface_that_cannot_work_is_refused_and_changes_nothing() {
         assert_eq!(state(), before);
     });
 }
+
+fn check_arrival(family: Family) {
+    isolated(|| {
+        let client = lay_wire(family, false);
+        let address = family.at(0, TENANT);
+        let on = |pin| NetworkSpec { leased: true, ..spec(pin, address, Some("lan")) };
+        let listen = |tenant: &Machine| tenant.does(|| TcpListener::bind((address, 2049))).unwrap();
+        let old = Machine::tenant(&on("/run/old"));
+        Gate::open_until(std::time::Instant::now() + 10 * PATIENCE).unwrap();
+        let _listener = listen(&old);
+        let mut idle = client.does(|| TcpStream::connect((address, 2049))).unwrap();
+        // This one has only ever sent a datagram.
+        let silent = client.also(family.at(0, STRANGER));
+        assert!(passes(&silent.udp(0), &old.udp(111), PATIENCE));
+        let callers = Callers::of(address).unwrap();
+        Network::remove("/run/old".as_ref(), address).unwrap();
+
+        let new = Machine::tenant(&on("/run/new"));
+        let _listener = listen(&new);
+        new.misses(&silent, 111);
+        let entry = format!("{address} dev eth0");
+        client.runs(&format!("ip neighbour replace {entry} lladdr 02:00:00:00:00:01 nud stale"));
+        Callers::default().greet("/run/new".as_ref(), address, true).unwrap();
+        let mac = Names::of("".as_ref(), address).tenant_mac;
+        let known = || client.does(|| Ok(shell(&format!("ip neighbour show {entry}")))).unwrap();
+        testkit::wait_for("the announcement", || known().contains(&mac).then_some(()));
+
+        callers.greet("/run/new".as_ref(), address, false).unwrap();
+        idle.set_read_timeout(Some(PATIENCE)).unwrap();
+        assert_eq!(idle.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+        new.reaches(&silent, 111);
+        new.misses(&client.also(family.at(0, DIRECTORY)), 111);
+    });
+}
+
+#[test]
+fn a_tenant_that_arrives_is_announced_and_wakes_its_ipv4_clients() {
+    check_arrival(Family::V4);
+}
+
+#[test]
+fn a_tenant_that_arrives_is_announced_and_wakes_its_ipv6_clients() {
+    check_arrival(Family::V6);
+}
