@@ -9,6 +9,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{FsWord, NFS_SUPER_MAGIC, statfs};
 use sys::credentials::act_as_server;
 
 use super::{Protocol, Recovery};
@@ -29,6 +30,13 @@ impl Folder {
             File::open(path.join(".."))?.sync_all()?;
         }
         Ok(Self(path.to_owned()))
+    }
+
+    /// Whether writes can be lost while this kernel runs on, and the next start be on another.
+    pub(super) fn is_remote(&self) -> io::Result<bool> {
+        const FUSE: FsWord = 0x6573_5546;
+        const CEPH: FsWord = 0x00c3_6400;
+        Ok(matches!(statfs(&self.0)?.f_type, FUSE | CEPH | NFS_SUPER_MAGIC))
     }
 
     /// With no earlier number to go by, the clock gives one that clients have not seen.

@@ -2,9 +2,12 @@
 //!
 //! They change with every lock, so they are written without waiting for the disk. They are
 //! therefore believed only if the kernel that took the writes is still running, or if the server
-//! stopped cleanly. The file is made of 64-byte slots, so that no write spans two pages. The first
-//! has the format's version and the kernel's boot id, or "stopped". Each other is empty, or has the
-//! hash of a host's name, its summary, and a checksum.
+//! stopped cleanly. On a cluster's file system neither would hold at a takeover, so there each write
+//! is synced.
+//!
+//! The file is made of 64-byte slots, so that no write spans two pages. The first has the format's
+//! version and the kernel's boot id, "stopped" or "synced". Each other is empty, or has the hash of
+//! a host's name, its summary, and a checksum.
 
 use std::fs::{self, File};
 use std::io;
@@ -18,6 +21,7 @@ use super::folder::{Folder, SUMMARIES};
 const SLOT_LEN: usize = 64;
 const MAX_FILE_LEN: usize = (1 + Recovery::MAX_RECORDS) * SLOT_LEN;
 const STOPPED: &str = "stopped";
+const SYNCED: &str = "synced";
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
 type Key = [u8; 32];
@@ -34,6 +38,7 @@ pub struct Summary {
 pub(super) struct Summaries {
     file: File,
     phase: Phase,
+    syncs: bool,
     /// With the offset of each one's slot.
     kept: HashMap<Key, (u64, Summary)>,
     free: Vec<u64>,
@@ -53,7 +58,8 @@ impl Summaries {
         folder: &mut Folder,
         names: impl Iterator<Item = &'a [u8]>,
     ) -> io::Result<Self> {
-        let boot_id = fs::read_to_string(BOOT_ID).ok();
+        let syncs = folder.is_remote()?;
+        let boot_id = if syncs { Some(SYNCED.into()) } else { fs::read_to_string(BOOT_ID).ok() };
         let old = folder.read(SUMMARIES, MAX_FILE_LEN).unwrap_or_default();
         let believed = believable(&old, boot_id.as_deref());
         let mut contents = heading(boot_id.as_deref().unwrap_or_default()).to_vec();
@@ -65,7 +71,7 @@ impl Summaries {
             }
         }
         let file = folder.write(SUMMARIES, &contents)?;
-        Ok(Self { file, phase: Phase::Writing, kept, free: Vec::new() })
+        Ok(Self { file, phase: Phase::Writing, syncs, kept, free: Vec::new() })
     }
 
     pub(super) fn get(&self, name: &[u8]) -> Option<Summary> {
@@ -108,10 +114,11 @@ impl Summaries {
     }
 
     fn write(&mut self, offset: u64, slot: &Slot) -> io::Result<()> {
+        let settle = |()| if self.syncs { self.file.sync_all() } else { Ok(()) };
         match self.phase {
-            Phase::Writing => self.file.write_all_at(slot, offset).or_else(|error| {
+            Phase::Writing => self.file.write_all_at(slot, offset).and_then(settle).or_else(|error| {
                 tracing::warn!(%error, "cannot write to the state folder; the next grace will be long");
-                self.file.set_len(0).map(|()| self.phase = Phase::Abandoned)
+                self.file.set_len(0).and_then(settle).map(|()| self.phase = Phase::Abandoned)
             }),
             Phase::Abandoned => Ok(()),
             Phase::Sealed => Err(io::Error::other("the server is stopping")),
@@ -124,7 +131,7 @@ fn believable(contents: &[u8], boot_id: Option<&str>) -> HashMap<Key, Option<Sum
     let mut slots = contents.as_chunks::<SLOT_LEN>().0.iter();
     let mut found = HashMap::default();
     let first = slots.next();
-    if boot_id.into_iter().chain([STOPPED]).any(|mark| first == Some(&heading(mark))) {
+    if boot_id.into_iter().chain([STOPPED, SYNCED]).any(|mark| first == Some(&heading(mark))) {
         for (key, summary) in slots.filter_map(decode) {
             found.entry(key).and_modify(|known| *known = None).or_insert(Some(summary));
         }
