@@ -17,6 +17,8 @@ pub(super) const FREELY: &[&[c_long]] = &[
     // Starting a thread, waiting, and ending.
     &[SYS_set_robust_list, SYS_rseq, SYS_sched_getaffinity, SYS_sched_yield, SYS_gettid],
     &[SYS_nanosleep, SYS_clock_nanosleep, SYS_restart_syscall, SYS_exit, SYS_exit_group],
+    // A virtual machine's warden learns how its helpers ended. A server has no child.
+    &[SYS_waitid],
     // Signals from the node, and those by which the kernel recalls a lease.
     &[SYS_rt_sigaction, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sigaltstack, SYS_signalfd4],
     // The clocks, where the vDSO cannot read them, and randomness.

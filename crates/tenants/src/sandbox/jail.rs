@@ -134,6 +134,9 @@ impl Jail {
         }
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).stdin(File::open("/dev/null")?);
+        // Left to choose, the allocator counts the processors when a ninth thread comes. The filter of
+        // qemu's virtiofsd kills it for that.
+        command.env("MALLOC_ARENA_MAX", "4");
         command.stdout(output.try_clone()?).stderr(output);
         confine::Confined(channel).ready()?;
         Err(command.exec()).step(format_args!("run {:?}", self.program))

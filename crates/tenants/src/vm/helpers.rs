@@ -91,6 +91,7 @@ impl Qemu {
              -object memory-backend-memfd,id=ram,size={memory_mib}M,share=on
              -nodefaults -no-user-config -no-reboot -display none -serial stdio
              -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny
+             -device virtio-balloon-device,free-page-reporting=on
              -device virtio-rng-device -device virtio-serial-device
              -chardev socket,id=steering,fd={steering}
              -device virtserialport,chardev=steering,nr={STEERING_PORT}

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use crate::tool::Step;
 
-/// The bus, then the channel to the warden, randomness, the network card and the volume.
-const DRIVERS: [&str; 5] =
-    ["virtio_mmio", "virtio_console", "virtio_rng", "virtio_net", "virtiofs"];
+/// The bus, then the channel to the warden, randomness, the network card, the volume, and the way to
+/// give free memory back to the host.
+const DRIVERS: [&str; 6] =
+    ["virtio_mmio", "virtio_console", "virtio_rng", "virtio_net", "virtiofs", "virtio_balloon"];
 
 pub(super) struct Kernel {
     pub image: PathBuf,
@@ -109,7 +110,8 @@ mod tests {
 
     const NEEDS: &str =
         "a/virtio-rng.ko.xz: a/virtio.ko a/ring.ko\na/virtiofs.ko: a/fuse.ko a/ring.ko";
-    const BUILT_IN: &str = "a/virtio_mmio.ko\na/virtio_console.ko\na/virtio_net.ko\n";
+    const BUILT_IN: &str =
+        "a/virtio_mmio.ko\na/virtio_console.ko\na/virtio_net.ko\na/virtio_balloon.ko";
 
     #[test]
     fn modules_come_once_and_after_what_they_need() {

@@ -33,6 +33,7 @@ use crate::tool::Step;
 const SET_CLOCK_EVERY: Duration = Duration::from_secs(60);
 /// For the last words of a helper to arrive.
 const TIME_TO_SPEAK: Duration = Duration::from_millis(200);
+const MAX_CAUSES: usize = 8;
 /// The most that a guest's kernel allows unasked.
 const MAX_OPEN_FILES: u64 = 1 << 20;
 /// Of the guest's reason for ending.
@@ -81,7 +82,10 @@ pub(super) fn run(
     let relay = Arc::new(Relay::listen(Path::new(STATE)).step("listen for orders")?);
     let (events, heard) = mpsc::sync_channel(0);
     for (name, helper) in helpers {
-        attend(name, &events, move |_| helper.wait(Duration::MAX).map(drop))?;
+        attend(name, &events, move |_| {
+            let exit = helper.wait(Duration::MAX)?;
+            exit.map_or(Ok(()), |exit| Err(io::Error::other(format!("it {exit}"))))
+        })?;
     }
     for _ in 0..CLERKS {
         let (relay, guest) = (Arc::clone(&relay), Arc::clone(&guest));
@@ -99,7 +103,13 @@ pub(super) fn run(
 
     let (status, why) = steer(&guest, &heard, start, confined).unwrap_or_else(|error| {
         thread::sleep(TIME_TO_SPEAK);
-        (1, format!("the virtual machine failed: {error}\n{}", console.text()))
+        // The cause is not always the first to be noticed.
+        let others = heard.try_iter().take(MAX_CAUSES).filter_map(|event| match event {
+            Event::Broke(why) => Some(format!("; {why}")),
+            Event::Heard(_) | Event::AskedToStop => None,
+        });
+        let others = String::from_iter(others);
+        (1, format!("the virtual machine failed: {error}{others}\n{}", console.text()))
     });
     Relay::close(Path::new(STATE));
     if status != 0 {

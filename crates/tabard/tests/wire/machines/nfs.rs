@@ -40,7 +40,9 @@ fn files(kind: &str) {
     handles_of_deleted_files();
     locks();
     space();
-    let load = node.run("bench 192.0.2.10:/ mix --connections 4 --depth 4 --operations 2000");
+    // Enough for virtiofsd to start all its threads.
+    let shape = "--connections 8 --depth 4 --operations 500 --files 300 --file-size 1M";
+    let load = node.run(&format!("bench 192.0.2.10:/ mix {shape}"));
     assert!(load.status.success(), "{load:?}");
     assert_eq!(node.tenant("show acme")["failures"], 0);
 }
