@@ -194,8 +194,11 @@ fn a_clusters_tenant_is_moved_and_taken_over_as_described() {
     isolated(|| {
         make_lan();
         let (etcd, mut node) = (Etcd::start(Node::HOST, 1), Node::new(TABARD));
-        node.sh("mkdir /run/volumes");
-        let cluster = format!("{} --volumes /run/volumes --fence-command /bin/true", etcd.flags());
+        node.sh("mkdir /run/volumes; printf '#!/bin/sh\nkill -9 $(cat /run/$1.pids)' > fence");
+        node.sh("chmod +x fence");
+        let fence = node.path("fence");
+        let cluster =
+            format!("{} --volumes /run/volumes --fence-command {}", etcd.flags(), fence.display());
         node.args = format!("{cluster} --name a");
         let (api, mut b) = (Api::start_on(node), Member::new(TABARD, "b", 102, &cluster));
         b.restart();
@@ -214,6 +217,7 @@ fn a_clusters_tenant_is_moved_and_taken_over_as_described() {
         api.done("POST", "/v1/nodes/b/undrain", Value::Null);
         assert_eq!(to_b(), 200);
 
+        b.sh(&format!("echo {} > /run/b.pids", api.node.pid_of("acme")));
         b.kill();
         wait_for("the takeover", || {
             let status = api.done("GET", "/v1/status", Value::Null);
