@@ -76,6 +76,10 @@ fn ceph_keeps_sizes_and_unsafe_settings_are_refused() {
         let [a, b] = mounts.each_ref().map(|mount| open(&storage, mount).unwrap());
         assert_eq!(a.kind(), Kind::Ceph);
         sizes_are_kept(&a, &b);
+        let small = a.volume(&"small".parse().unwrap());
+        small.create(16 * MIB, OWNER).unwrap();
+        let limit = format!("getfattr --only-values -n ceph.quota.max_files {:?}", small.path());
+        assert_eq!(shell(&limit), "4096");
 
         for (option, mend) in [
             ("--fuse_default_permissions=false", "--fuse_default_permissions=true"),
@@ -103,7 +107,9 @@ fn gluster_keeps_sizes_and_unsafe_settings_are_refused() {
         assert_has(&refusal(&storage, "--acl"), "without `acl`");
         shell("gluster --mode=script volume quota tenants disable");
         assert_has(&refusal(&storage, ""), "gluster volume quota tenants enable");
-        shell("gluster --mode=script volume set tenants features.acl on");
+        shell(
+            "gluster --mode=script volume set tenants features.acl on; gluster volume quota tenants enable",
+        );
         assert_has(&refusal(&storage, ""), "features.acl off");
     });
 }

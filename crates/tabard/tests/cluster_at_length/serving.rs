@@ -6,13 +6,50 @@ use std::path::Path;
 
 use drivers::{Host, HostSettings, Local, LocalSettings};
 use testkit::client::nfs3::{Error, How, Nfs3, SetAttrs, Stable};
+use testkit::client::nfs4::{Nfs4, Ops, Status, op};
 use testkit::client::rpc::{Auth, Client, Route};
 use testkit::{Server, Storage, isolated, shell, wait_for};
 
 use crate::TABARD;
 
-/// The names of the cases that fail.
-fn conformance(mount: &Path) -> Vec<&'static str> {
+/// Through FUSE, neither enforces ACLs, so the driver has none.
+const NEED_ACLS: &[&str] = &["acls::", "xattrs::no_other_namespace_is_in_reach"];
+
+const NOT_ON_CEPH: &[&str] = &[
+    // It has no times before 1970.
+    "attributes::only_the_owner_picks_times",
+    // It does not tell where a file has holes.
+    "data::holes_read_as_zeros",
+    "extents::seeking_finds_data_and_holes",
+    "extents::punching_frees_space_and_keeps_the_size",
+    // Without a manager daemon or a quota, its size is 0.
+    "identity::the_volume_is_described",
+    // A directory's mtime and link count can lag. Its ctime does not.
+    "links::a_link_is_the_same_file",
+    "links::removal_takes_any_kind",
+    "making::making_reports_the_directorys_delta",
+    "renaming::a_rename_reports_both_directories",
+    "renaming::a_moved_directory_takes_its_contents",
+    // The last entry has two cookies, which both lead to the end.
+    "listing::a_declined_entry_is_offered_again",
+];
+
+const NOT_ON_GLUSTER: &[&str] = &[
+    // Punching a hole leaves the file's times.
+    "extents::punching_frees_space_and_keeps_the_size",
+    // It has no `statfs` for a link that leads nowhere.
+    "identity::the_volume_is_described",
+    // A new directory takes its parent's group, but not its set-group-id bit.
+    "making::a_set_group_id_directory_hands_down_its_group",
+    // A file that has lost its name cannot be opened again.
+    "opening::an_open_file_outlives_its_name",
+];
+
+/// The names of the cases that fail, of those that can pass.
+fn conformance(mount: &Path, impossible: &[&str]) -> Vec<&'static str> {
+    let can_pass = |case: &&vfs::conformance::Case| {
+        !NEED_ACLS.iter().chain(impossible).any(|start| case.name.starts_with(start))
+    };
     let fails = |case: &&vfs::conformance::Case| {
         sys::credentials::act_as_server().unwrap();
         let path = mount.join(case.name.replace(':', "-"));
@@ -22,7 +59,12 @@ fn conformance(mount: &Path) -> Vec<&'static str> {
         let local = Local::new(Host::new(&settings).unwrap(), place);
         catch_unwind(AssertUnwindSafe(|| (case.run)(&local))).is_err()
     };
-    let failed = vfs::conformance::CASES.iter().filter(fails).map(|case| case.name).collect();
+    let failed = vfs::conformance::CASES
+        .iter()
+        .filter(can_pass)
+        .filter(fails)
+        .map(|case| case.name)
+        .collect();
     sys::credentials::act_as_server().unwrap();
     failed
 }
@@ -31,7 +73,7 @@ fn conformance(mount: &Path) -> Vec<&'static str> {
 fn the_driver_conforms_on_ceph() {
     isolated(|| {
         let storage = Storage::ceph();
-        assert_eq!(conformance(storage.mount("/run/a").path()), [""; 0]);
+        assert_eq!(conformance(storage.mount("/run/a").path(), NOT_ON_CEPH), [""; 0]);
     });
 }
 
@@ -39,7 +81,7 @@ fn the_driver_conforms_on_ceph() {
 fn the_driver_conforms_on_gluster() {
     isolated(|| {
         let storage = Storage::gluster();
-        assert_eq!(conformance(storage.mount("/run/a").path()), [""; 0]);
+        assert_eq!(conformance(storage.mount("/run/a").path(), NOT_ON_GLUSTER), [""; 0]);
     });
 }
 
@@ -84,6 +126,10 @@ fn a_server_that_ceph_has_shut_out_acknowledges_nothing_and_makes_clients_wait()
         let (mut server, nfs) = serve("/run/a/top/share");
         let root = nfs.mount("/run/a/top/share").unwrap();
         assert_eq!(nfs.fsstat(&root).unwrap().bytes[0], 32 << 20);
+        let four = Nfs4::new(Client::new(Route::to(server.address()), Auth::sys(0, 0, &[])), 2);
+        let get = Ops::on(&four.mount("/run/a/top/share").unwrap());
+        let get = get.then(op::GETXATTR, &[&&b"ceph.dir.rbytes"[..]]);
+        assert_eq!(four.run(&get), Err(Status::NOXATTR));
         assert!(fs::exists("/run/a/top/share/.snap").unwrap());
         assert_eq!(nfs.lookup(&root, ".snap").unwrap_err(), Error::NoEnt);
         let file = nfs.create(&root, "file", How::Exclusive(7)).unwrap().handle;
