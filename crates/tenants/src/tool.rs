@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
+use std::panic::resume_unwind;
 use std::process::{Command, Output, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -106,11 +108,11 @@ pub(crate) fn run_within(command: &mut Command, time: Duration) -> io::Result<Ve
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
-            None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
+            None if Instant::now() < deadline => thread::sleep(Duration::from_millis(10)),
             None => {
                 kill_process_group(Pid::from_child(&child), Signal::KILL)?;
                 // It may be stuck in a file system.
-                std::thread::Builder::new().spawn(move || child.wait())?;
+                thread::Builder::new().spawn(move || child.wait())?;
                 let why = format!("{program} did not finish in {time:?}");
                 return Err(io::Error::new(ErrorKind::TimedOut, why));
             }
@@ -123,6 +125,17 @@ pub(crate) fn run_within(command: &mut Command, time: Duration) -> io::Result<Ve
     };
     let output = Output { status, stdout: read(stdout)?, stderr: read(stderr)? };
     if status.success() { Ok(output.stdout) } else { Err(complaint(&program, &output)) }
+}
+
+/// For work that mostly waits, for other programs or for the disk.
+pub(crate) fn side_by_side<A, B: Send>(
+    here: impl FnOnce() -> A,
+    beside: impl FnOnce() -> B + Send,
+) -> io::Result<(A, B)> {
+    thread::scope(|scope| {
+        let beside = thread::Builder::new().spawn_scoped(scope, beside)?;
+        Ok((here(), beside.join().unwrap_or_else(|panic| resume_unwind(panic))))
+    })
 }
 
 fn complaint(program: &str, output: &Output) -> io::Error {
@@ -139,6 +152,18 @@ fn complaint(program: &str, output: &Output) -> io::Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_program_that_fails_or_never_ends_is_an_error() {
+        let run = |script, time| run_within(Command::new("sh").args(["-c", script]), time);
+        assert_eq!(run("echo done", testkit::PATIENCE).unwrap(), b"done\n");
+        let why = run("echo no power >&2; exit 3", testkit::PATIENCE).unwrap_err().to_string();
+        assert_eq!(why, "sh failed (exit status: 3): no power");
+        assert_eq!(
+            run("sleep 600", Duration::from_millis(20)).unwrap_err().kind(),
+            ErrorKind::TimedOut
+        );
+    }
 
     #[test]
     fn a_missing_program_is_named_with_its_package() {

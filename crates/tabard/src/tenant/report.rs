@@ -130,8 +130,11 @@ fn usage(Summary { terms, volume, resources, .. }: &Summary) -> Lines {
     let mut lines = Lines::new();
     if let Some(volume) = volume {
         let (used, size) = (Size(volume.used), Size(volume.size));
-        let files = format!("{} of {} files", volume.files, volume.max_files);
-        lines.push(("volume", format!("{used} of {size} used; {files}")));
+        let files = match volume.max_files {
+            0 => String::new(),
+            most => format!("; {} of {most} files", volume.files),
+        };
+        lines.push(("volume", format!("{used} of {size} used{files}")));
     }
     let (mut memory, mut cpu, mut processes) = Default::default();
     if let Some(used) = resources {

@@ -6,18 +6,17 @@
 //! is in force once the address is listed and no metadata server has the session.
 
 use std::collections::BTreeMap;
-use std::panic::resume_unwind;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{fs, io, thread};
+use std::{fs, io};
 
 use rustix::fs::getxattr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use crate::tool::{Step, Tool, refusal};
+use crate::tool::{Step, Tool, refusal, side_by_side};
 
 const CEPH: Tool = Tool { program: "ceph", package: "ceph-common" };
 const CEPH_CONF: Tool = Tool { program: "ceph-conf", package: "ceph-common" };
@@ -87,7 +86,7 @@ impl Client {
             // Every client has the root, and the first rank keeps that.
             let Some(&first) = ranks.first() else { continue };
             let Some(listed) = admin.session(&fs_name, first, id)? else { continue };
-            let (of_server, of_client) = both(
+            let (of_server, of_client) = side_by_side(
                 || admin.check_server(&fs_name, first),
                 || admin.check_client(&listed.client_metadata),
             )?;
@@ -101,7 +100,7 @@ impl Client {
     pub(super) fn fence(&self, other: &Self, options: &Options) -> io::Result<()> {
         self.check_can_fence(other)?;
         let admin = Admin(options);
-        let (listed, file_system) = both(
+        let (listed, file_system) = side_by_side(
             || admin.run(&["osd", "blocklist", "add", &other.address, BLOCKED_SECONDS]),
             || admin.ask::<FileSystem>(&["fs", "get", &self.file_system]),
         )?;
@@ -202,17 +201,6 @@ fn asks_to_reconnect(command_line: &[u8]) -> bool {
     let text = String::from_utf8_lossy(command_line).replace('-', "_");
     let is_off = |rest: &str| matches!(rest.split(['=', '\0']).nth(1), Some("false" | "0"));
     text.split(RECONNECTS).skip(1).any(|rest| !is_off(rest))
-}
-
-/// Each of Ceph's commands takes a large part of a second.
-fn both<A, B: Send>(
-    here: impl FnOnce() -> A,
-    beside: impl FnOnce() -> B + Send,
-) -> io::Result<(A, B)> {
-    thread::scope(|scope| {
-        let beside = thread::Builder::new().spawn_scoped(scope, beside)?;
-        Ok((here(), beside.join().unwrap_or_else(|panic| resume_unwind(panic))))
-    })
 }
 
 #[cfg(test)]

@@ -15,6 +15,9 @@ use crate::tool::Step;
 use crate::volume::{Volume, VolumeUsage};
 
 pub(super) const CEPH_LIMIT: &str = "ceph.quota.max_bytes";
+const CEPH_FILE_LIMIT: &str = "ceph.quota.max_files";
+/// As in an image. Empty files would otherwise cost a tenant nothing, and the metadata servers much.
+const BYTES_PER_FILE: u64 = 4096;
 /// Holds the size where the file system cannot.
 const NOTE: &str = "size";
 
@@ -42,20 +45,22 @@ impl Quotas {
     }
 
     pub(super) fn set(&self, directory: &Path, size: u64) -> io::Result<()> {
-        let text = size.to_string();
         match self {
             // The tenant's server sees only the inner one, and tells clients' `df` of it.
             Self::Ceph => [directory, &Volume::root_below(directory)].iter().try_for_each(|path| {
                 let opened = File::open(path)?;
-                fsetxattr(&opened, CEPH_LIMIT, text.as_bytes(), XattrFlags::empty())
-                    .step("set a quota, which takes the flag `p` in the mount's MDS caps")?;
+                for (name, limit) in [(CEPH_LIMIT, size), (CEPH_FILE_LIMIT, size / BYTES_PER_FILE)]
+                {
+                    fsetxattr(&opened, name, limit.to_string().as_bytes(), XattrFlags::empty())
+                        .step("set a quota, which takes the flag `p` in the mount's MDS caps")?;
+                }
                 opened.sync_all()
             }),
             Self::Gluster(volume) => volume.limit(directory, size),
             Self::None => {
                 let spare = directory.join("spare");
                 let mut note = File::create(&spare)?;
-                note.write_all(text.as_bytes())?;
+                note.write_all(size.to_string().as_bytes())?;
                 note.sync_all()?;
                 fs::rename(spare, directory.join(NOTE))?;
                 File::open(directory)?.sync_all()
@@ -70,7 +75,7 @@ impl Quotas {
         }
     }
 
-    /// None of them limits the number of files, and only Ceph counts them.
+    /// Only Ceph counts files.
     pub(super) fn usage(&self, directory: &Path) -> io::Result<VolumeUsage> {
         let number = |text: String| text.trim().parse::<u64>().map_err(io::Error::other);
         let (size, used, files) = match self {
@@ -85,6 +90,7 @@ impl Quotas {
             }
             Self::None => (number(fs::read_to_string(directory.join(NOTE))?)?, 0, 0),
         };
-        Ok(VolumeUsage { size, used, available: size.saturating_sub(used), files, max_files: 0 })
+        let max_files = if matches!(self, Self::Ceph) { size / BYTES_PER_FILE } else { 0 };
+        Ok(VolumeUsage { size, used, available: size.saturating_sub(used), files, max_files })
     }
 }

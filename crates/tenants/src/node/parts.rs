@@ -2,10 +2,8 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -17,6 +15,7 @@ use crate::cgroup::{Cgroup, Limits};
 use crate::network::{Network, NetworkSpec};
 use crate::record::{Record, Safeguard, Terms};
 use crate::sandbox::{self, Error, Exit, Identity, Layer, Process, Spec};
+use crate::tool::side_by_side;
 use crate::vm::Shape;
 
 /// For a server to answer, or a check to finish.
@@ -205,15 +204,4 @@ pub(super) fn state_size(volume_size: u64) -> u64 {
     const MOST_MIB: u64 = 16 << 10;
     const SHARE: u64 = 128;
     MOST_MIB.min(LEAST_MIB + (volume_size >> 20) / SHARE) << 20
-}
-
-/// Most of a boarding is spent waiting for other programs, and for the disk.
-fn side_by_side<A, B: Send>(
-    here: impl FnOnce() -> A,
-    beside: impl FnOnce() -> B + Send,
-) -> io::Result<(A, B)> {
-    thread::scope(|scope| {
-        let beside = thread::Builder::new().spawn_scoped(scope, beside)?;
-        Ok((here(), beside.join().unwrap_or_else(|panic| resume_unwind(panic))))
-    })
 }
