@@ -1,6 +1,6 @@
 //! Ids for a server in a virtual machine, which come from its host.
 //!
-//! virtiofs shows inode numbers but no generations, so a guest cannot tell a file from a deleted one
+//! virtiofs shows inode numbers but no generation or time of birth, so a guest cannot tell a file from a deleted one
 //! that had its number. It therefore asks a program on the host that sees the same paths. That gives
 //! the very ids that a server on the host would, and so handles also outlast a move in or out.
 
@@ -36,12 +36,21 @@ pub(super) struct Line {
     port: Mutex<File>,
     /// Of the host's region.
     pub tag: u64,
-    /// By inode number. An id is good for as long as the file has that change time.
-    remembered: Mutex<HashMap<u64, (Time, NodeId)>>,
+    /// By inode number. What was told is good for as long as the file has that change time.
+    remembered: Mutex<HashMap<u64, (Time, Told)>>,
 }
 
-/// To a path: whether it was found, then its inode number, its id, and its change time if settled.
-type Answer = [u64; 6];
+/// What never changes of a file, and only the host knows.
+#[derive(Clone, Copy)]
+pub(super) struct Told {
+    pub id: NodeId,
+    pub birth: Option<Time>,
+}
+
+/// To a path: whether it was found, then its inode number, its id, its time of birth, and its
+/// change time if that is settled.
+type Answer = [u64; 8];
+const NO_TIME: [u64; 2] = [0, u64::MAX];
 
 /// From now on, this process's local files get their ids from [`tell_ids`], at the port's other end.
 pub fn ask_for_ids(mut port: File) -> io::Result<()> {
@@ -64,7 +73,7 @@ pub fn tell_ids(volume: &Path, mut guest: impl Read + Write) -> io::Result<()> {
         let mut path = vec![0; u16::from_le_bytes(length).into()];
         guest.read_exact(&mut path)?;
         let answer = match &path[..] {
-            b"" => [1, region.tag, 0, 0, 0, 0],
+            b"" => [1, region.tag, 0, 0, 0, 0, 0, 0],
             path => look_up(&region, OsStr::from_bytes(path)).unwrap_or_default(),
         };
         guest.write_all(answer.map(u64::to_le_bytes).as_flattened())?;
@@ -78,10 +87,10 @@ pub(super) fn line() -> Option<&'static Line> {
 
 impl Line {
     /// Of `name` in `dir`, or of `dir` itself if `name` is empty.
-    pub(super) fn id(&self, dir: BorrowedFd, name: &[u8], stat: &Stat) -> Result<NodeId> {
+    pub(super) fn ask(&self, dir: BorrowedFd, name: &[u8], stat: &Stat) -> Result<Told> {
         let (number, ctime) = (stat.inode.number, stat.attrs.ctime);
-        if let Some((_, id)) = self.remembered.lock().get(&number).filter(|it| it.0 == ctime) {
-            return Ok(*id);
+        if let Some((_, told)) = self.remembered.lock().get(&number).filter(|it| it.0 == ctime) {
+            return Ok(*told);
         }
         for _ in 0..ATTEMPTS {
             let mut path = descriptor::last_location(dir)?;
@@ -92,13 +101,14 @@ impl Line {
                 return Err(Error::NameTooLong);
             }
             let answer = exchange(&mut self.port.lock(), &path).map_err(|_| Error::Io)?;
-            let [is_found, found, first, second, secs, nanos] = answer;
+            let [is_found, found, first, second, born, born_nanos, changed, changed_nanos] = answer;
             if (is_found, found) == (1, number) {
-                let id = NodeId::from_pair(first, second);
-                if (secs.cast_signed(), nanos) == (ctime.secs, ctime.nanos.into()) {
-                    self.remember(number, ctime, id);
+                let told =
+                    Told { id: NodeId::from_pair(first, second), birth: time(born, born_nanos) };
+                if time(changed, changed_nanos) == Some(ctime) {
+                    self.remember(number, ctime, told);
                 }
-                return Ok(id);
+                return Ok(told);
             }
             let now = Stat::at(dir, name)?;
             if now.inode != stat.inode || now.attrs.links == 0 {
@@ -108,12 +118,12 @@ impl Line {
         Err(Error::Delay)
     }
 
-    fn remember(&self, number: u64, ctime: Time, id: NodeId) {
+    fn remember(&self, number: u64, ctime: Time, told: Told) {
         let mut remembered = self.remembered.lock();
         if remembered.len() >= MAX_REMEMBERED {
             remembered.clear();
         }
-        remembered.insert(number, (ctime, id));
+        remembered.insert(number, (ctime, told));
     }
 }
 
@@ -131,7 +141,12 @@ fn look_up(region: &Region, path: &OsStr) -> Option<Answer> {
     let file = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).ok()?;
     let stat = Stat::of(&file).ok().filter(|stat| region.holds(stat))?;
     let (first, second) = region.identify(file.as_fd(), b"", &stat).ok()?.id.to_pair()?;
-    let Time { secs, nanos } = stat.attrs.ctime;
-    let nanos = if secs <= now - SETTLED_AFTER { nanos.into() } else { u64::MAX };
-    Some([1, stat.inode.number, first, second, secs.cast_unsigned(), nanos])
+    let settled = Some(stat.attrs.ctime).filter(|ctime| ctime.secs <= now - SETTLED_AFTER);
+    let [[born, born_nanos], [changed, changed_nanos]] = [stat.attrs.birth, settled]
+        .map(|time| time.map_or(NO_TIME, |it| [it.secs.cast_unsigned(), it.nanos.into()]));
+    Some([1, stat.inode.number, first, second, born, born_nanos, changed, changed_nanos])
+}
+
+fn time(secs: u64, nanos: u64) -> Option<Time> {
+    Some(Time { secs: secs.cast_signed(), nanos: nanos.try_into().ok()? })
 }

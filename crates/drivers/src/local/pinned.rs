@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use sys::kernel_handle::KernelHandle;
-use vfs::{Attrs, FileKey, Kind, Name, NodeId, Result};
+use vfs::{Attrs, FileKey, Kind, Name, NodeId, Result, Time};
 
 use super::open_file::OpenFile;
 use super::region::{Identity, Region};
@@ -22,6 +22,7 @@ pub(super) struct Pinned {
     pub mount: u64,
     pub region: Arc<Region>,
     pub handle: Option<KernelHandle>,
+    birth: Option<Time>,
     /// The serial number of the tree through which it was reached.
     pub tree: u64,
     pub open: Arc<OpenFile>,
@@ -41,7 +42,7 @@ pub(super) struct Found {
 
 impl Pinned {
     pub(super) fn new(fd: OwnedFd, stat: &Stat, region: Arc<Region>, tree: u64) -> Result<Self> {
-        let Identity { id, key, handle } = region.identify(fd.as_fd(), b"", stat)?;
+        let Identity { id, key, handle, birth } = region.identify(fd.as_fd(), b"", stat)?;
         let (kind, inode, mount) = (stat.attrs.kind, stat.inode, stat.mount);
         let (open, whereabouts, indexed_at) = Default::default();
         Ok(Self {
@@ -53,6 +54,7 @@ impl Pinned {
             mount,
             region,
             handle,
+            birth,
             tree,
             open,
             whereabouts,
@@ -65,7 +67,11 @@ impl Pinned {
     }
 
     pub(super) fn attrs(&self) -> Result<Attrs> {
-        Ok(self.region.attrs(&Stat::of(&self.fd)?))
+        Ok(self.attrs_in(&Stat::of(&self.fd)?))
+    }
+
+    pub(super) fn attrs_in(&self, stat: &Stat) -> Attrs {
+        Attrs { birth: stat.attrs.birth.or(self.birth), ..self.region.attrs(stat) }
     }
 
     /// Whether its last name has been removed.

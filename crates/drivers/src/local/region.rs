@@ -13,7 +13,7 @@ use foldhash::quality::FixedState;
 use rustix::fs::{fstatfs, fstatvfs};
 use rustix::io::Errno;
 use sys::kernel_handle::{KernelHandle, Purpose};
-use vfs::{Attrs, FileKey, Name, NodeId, Result, Volume};
+use vfs::{Attrs, FileKey, Name, NodeId, Result, Time, Volume};
 
 use super::distributed::Distributed;
 use super::pinned::Pinned;
@@ -58,6 +58,8 @@ pub(super) struct Identity {
     pub id: NodeId,
     pub key: FileKey,
     pub handle: Option<KernelHandle>,
+    /// Only in a guest, where `statx` lacks it.
+    pub birth: Option<Time>,
 }
 
 impl Region {
@@ -124,10 +126,10 @@ impl Region {
     /// Of `name` in `dir`, or of `dir` itself if `name` is empty.
     pub(super) fn identify(&self, dir: BorrowedFd, name: &[u8], stat: &Stat) -> Result<Identity> {
         if let Some(host) = hosted::line() {
-            let id = host.id(dir, name, stat)?;
+            let hosted::Told { id, birth } = host.ask(dir, name, stat)?;
             let generation = FixedState::default().hash_one(id.as_bytes());
             let key = FileKey([stat.inode.device, stat.inode.number, generation]);
-            return Ok(Identity { id, key, handle: None });
+            return Ok(Identity { id, key, handle: None, birth });
         }
         let handle =
             self.handles.map(|purpose| KernelHandle::of(dir, name, purpose)).transpose()?;
@@ -146,7 +148,7 @@ impl Region {
         };
         let key = FileKey([stat.inode.device, stat.inode.number, generation]);
         let handle = handle.filter(|_| self.is_plain && self.handles == Some(Purpose::Opening));
-        Ok(Identity { id: NodeId::from_pair(stat.inode.number, stamp), key, handle })
+        Ok(Identity { id: NodeId::from_pair(stat.inode.number, stamp), key, handle, birth: None })
     }
 
     pub(super) fn attrs(&self, stat: &Stat) -> Attrs {

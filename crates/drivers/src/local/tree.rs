@@ -104,7 +104,7 @@ impl Tree {
             Some(path) if stat.is_mount_point => Position::MountPoint(path),
             Some(path) => Position::InsideMount(path),
         };
-        Node::new(pinned.id, pinned.key, pinned.region.attrs(&stat), position, pinned)
+        Node::new(pinned.id, pinned.key, pinned.attrs_in(&stat), position, pinned)
     }
 
     /// Looks a name up as whomever the thread is acting.

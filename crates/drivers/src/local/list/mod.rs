@@ -8,13 +8,13 @@ use std::ops::ControlFlow;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{OFlags, RawDir, RawDirEntry, SeekFrom};
-use vfs::{Caller, Cookie, Detail, Error, ListSink, Listed, Name, Node, Result, Rights};
+use vfs::{Attrs, Caller, Cookie, Detail, Error, ListSink, Listed, Name, Node, Result, Rights};
 
 pub(super) use self::pages::Pages;
 use super::pinned::Pinned;
 use super::stat::Stat;
 use super::tree::Tree;
-use super::{acting, descriptor};
+use super::{acting, descriptor, hosted};
 
 /// Small enough that little is read in vain when a reply fills up.
 const BUFFER_BYTES: usize = 16 * 1024;
@@ -91,13 +91,16 @@ impl Listing<'_> {
         if tree.host.is_reserved(stat.inode) {
             return Err(Error::NotFound);
         }
-        if detail < Detail::AttributesAndIds || dir.region.is_left_by_mount(&stat) {
+        // In a guest, the time of birth comes with the id.
+        let needs_id = detail >= Detail::AttributesAndIds || hosted::line().is_some();
+        if !needs_id || dir.region.is_left_by_mount(&stat) {
             return Ok(Listed { attrs: Some(dir.region.attrs(&stat)), ..bare });
         }
         let (id, attrs) = if dir.region.holds(&stat) {
             let identity = dir.region.identify(dir.fd.as_fd(), name, &stat)?;
             tree.remember((dir, bare.name), &identity.id, identity.handle.as_ref());
-            (identity.id, dir.region.attrs(&stat))
+            let birth = stat.attrs.birth.or(identity.birth);
+            (identity.id, Attrs { birth, ..dir.region.attrs(&stat) })
         } else {
             let subvolume = tree.child(dir, bare.name)?;
             (subvolume.pinned.id, subvolume.pinned.region.attrs(&subvolume.stat))
