@@ -21,5 +21,7 @@ pub mod volume;
 pub use contact::Contact;
 pub use folder::Files;
 pub use name::{FileName, Name};
-pub use node::{Direction, Health, MAX_CONFIG_BYTES, Node, Plan, Program, Refusal, View, real_path};
+pub use node::{
+    Direction, Health, MAX_CONFIG_BYTES, Node, Plan, Program, Refusal, View, real_path,
+};
 pub use record::{Isolation, Phase, Record, Safeguard, Terms};

@@ -28,9 +28,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
 use crate::tool::{Step, refusal};
-pub(crate) use gate::Gate;
-pub(crate) use card::{Card, CardRoute};
 pub(crate) use arrival::Callers;
+pub(crate) use card::{Card, CardRoute};
+pub(crate) use gate::Gate;
 use host::Host;
 use names::Names;
 use tables::Tables;
