@@ -64,6 +64,8 @@ install_system_packages() {
     mapfile -t new_daemons < <(print_missing "${daemon_packages[@]}")
     install_packages "${build_packages[@]}" "${guest_packages[@]}" "${test_packages[@]}" "${daemon_packages[@]}"
     for package in "${new_daemons[@]}"; do disable_daemons "$package"; done
+    # Up to Debian 12 it comes with qemu.
+    [[ -x /usr/lib/qemu/virtiofsd ]] || install_packages virtiofsd
     if [[ $(print_missing nginx) ]]; then
         install_packages nginx
         disable_daemons nginx-common nginx

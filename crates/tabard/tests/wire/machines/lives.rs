@@ -42,8 +42,8 @@ fn commands_need_no_node(kind: &str) {
     assert_fails(node.run("status --tenant acme"), 1, "the tenant gave no answer");
 }
 
+/// The one boot that is not left to scripts/test-vm.
 #[test]
-#[ignore = "scripts/test-vm runs it"]
 fn a_tenant_switches_both_ways_with_its_data_users_and_handles() {
     isolated(|| {
         let node = node();

@@ -1,6 +1,6 @@
 //! Tenants in virtual machines. What `for_both_kinds!` names must hold in a sandbox too.
 //!
-//! Each boots a guest, so scripts/test-vm runs them.
+//! Nearly all boot a guest, and so are left to scripts/test-vm.
 
 /// Makes two tests of each function, which takes the value of `--isolation`.
 macro_rules! for_both_kinds {
