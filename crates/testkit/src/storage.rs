@@ -57,14 +57,6 @@ impl Storage {
         shell(&format!("ceph --conf {:?} {arguments}", self.ceph_config()))
     }
 
-    /// Sends a signal, such as `STOP`, to all of Ceph's servers.
-    pub fn signal_ceph(&self, signal: &str) {
-        shell(&format!(
-            "cd {:?}; kill -{signal} $(cat run/{{mon.a,osd.0,mds.a}}.pid)",
-            self.folder.path()
-        ));
-    }
-
     pub fn mount(&self, path: impl AsRef<Path>) -> Mounted {
         self.mount_with("", "", path)
     }

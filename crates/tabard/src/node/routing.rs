@@ -1,8 +1,9 @@
 //! Getting an order to the node of the cluster that can carry it out.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use tenants::cluster::{Cluster, Placement};
@@ -20,8 +21,8 @@ use crate::answer::Answer;
 const TIME_TO_TELL: Duration = Duration::from_secs(5);
 
 pub(super) struct Router<'a> {
-    pub desk: &'a Desk,
-    pub cluster: &'a Cluster,
+    pub desk: &'a Arc<Desk>,
+    pub cluster: &'a Arc<Cluster>,
     /// For the log.
     pub sender: &'a str,
 }
@@ -106,19 +107,27 @@ impl Router<'_> {
         let placements = self.cluster.placements(None)?;
         let nodes: BTreeSet<_> = placements.iter().map(|placement| &placement.node).collect();
         let (mut told, mut damaged) = (BTreeMap::new(), Vec::new());
-        thread::scope(|scope| {
-            let ask = |node| {
-                let ask = move || self.ask::<Listing>(node, &Order::List { all: true }).ok();
-                Some((node, thread::Builder::new().spawn_scoped(scope, ask).ok()?))
+        // A thread is left behind if the shared file system has just begun to hang.
+        let (tell, listings) = mpsc::channel();
+        for node in nodes {
+            let (desk, cluster) = (Arc::clone(self.desk), Arc::clone(self.cluster));
+            let (node, sender, tell) = (node.clone(), self.sender.to_owned(), tell.clone());
+            let ask = move || {
+                let router = Router { desk: &desk, cluster: &cluster, sender: &sender };
+                let listing = router.ask::<Listing>(&node, &Order::List { all: true });
+                tell.send((node, listing.unwrap_or_default())).ok();
             };
-            for (node, asking) in nodes.into_iter().filter_map(ask).collect::<Vec<_>>() {
-                let listing = asking.join().ok().flatten().unwrap_or_default();
-                told.extend(
-                    listing.tenants.into_iter().map(|it| ((node.clone(), it.name.clone()), it)),
-                );
-                damaged.extend(listing.damaged);
-            }
-        });
+            thread::Builder::new().spawn(ask).ok();
+        }
+        drop(tell);
+        let deadline = Instant::now() + TIME_TO_TELL;
+        let left = || deadline.saturating_duration_since(Instant::now());
+        while let Ok((node, listing)) = listings.recv_timeout(left()) {
+            told.extend(
+                listing.tenants.into_iter().map(|it| ((node.clone(), it.name.clone()), it)),
+            );
+            damaged.extend(listing.damaged);
+        }
         let summary = |it: &Placement| {
             told.remove(&(it.node.clone(), it.name.clone()))
                 .unwrap_or_else(|| self.seen_from_afar(it))

@@ -1,11 +1,11 @@
 //! A tenant's whole life on each back end, with every order given at a node that does not have it.
 
 use testkit::client::nfs3::{Error, How, SetAttrs, Stable};
-use testkit::{Node, Storage, isolated, shell, wait_for};
+use testkit::{Node, Signal, Storage, isolated, shell, wait_for};
 
 use crate::site::{Site, TENANT};
 
-fn live(site: &Site) {
+fn live(mut site: Site) {
     let home = site.board();
     let [node, third] = [1, 2].map(|step| &site.machines[(home + step) % 3].node);
     let (admin, alice) = (Node::client(10, 0), Node::client(10, 1000));
@@ -37,6 +37,16 @@ fn live(site: &Site) {
 
     shell("mkdir /run/in; echo imported > /run/in/note");
     node.json("tenant import acme /run/in");
+    // What an import has copied outlasts the mount that it went through.
+    let importer = (home + 1) % 3;
+    site.machines[importer].signal_mount(Signal::KILL);
+    if site.storage.ceph_config().exists() {
+        // Ceph would keep its files for it for a minute.
+        let which = format!("client_metadata.mount_point=/run/volumes-{importer}");
+        site.storage.ask_ceph(&format!("tell mds.a client evict {which}"));
+    }
+    site.boot(importer);
+    let node = &site.machines[importer].node;
     node.json("tenant export acme /run/out");
     assert_eq!(
         shell("cd /run/out; stat -c %u home/moved; cat note home/moved"),
@@ -50,10 +60,10 @@ fn live(site: &Site) {
 
 #[test]
 fn a_tenant_lives_on_ceph() {
-    isolated(|| live(&Site::on_ceph()));
+    isolated(|| live(Site::on_ceph()));
 }
 
 #[test]
 fn a_tenant_lives_on_gluster() {
-    isolated(|| live(&Site::start(Storage::gluster(), "")));
+    isolated(|| live(Site::start(Storage::gluster(), "")));
 }

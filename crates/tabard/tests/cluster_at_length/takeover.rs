@@ -77,13 +77,14 @@ fn an_outage_of_ceph_moves_nothing_but_one_node_that_loses_it_is_taken_over() {
         let (other, server) = ((home + 1) % 3, site.machines[home].server());
         let mut writers = Writers::start(guest);
 
-        site.storage.signal_ceph("STOP");
+        // Freezing the OSD would not do: alone, it takes no writes again afterwards.
+        site.storage.ask_ceph("osd pause");
         wait_for("the outage to show", || {
             (site.view(other, home)["state"] == "ailing").then_some(())
         });
         // Longer than the others would wait for one node.
         std::thread::sleep(Duration::from_secs(20));
-        site.storage.signal_ceph("CONT");
+        site.storage.ask_ceph("osd unpause");
         writers.check();
         wait_for("health", || (0..3).all(|it| site.view(other, it)["state"] == "up").then_some(()));
         assert_eq!(site.machines[home].server(), server);

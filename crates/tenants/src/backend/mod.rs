@@ -9,6 +9,7 @@
 //! Any call into such a file system can hang for good. [`Backend::probe`] and [`Backend::fence`]
 //! never do, and [`Backend::session`] makes none.
 
+mod anchor;
 mod ceph;
 mod directory;
 mod gluster;
@@ -23,6 +24,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -30,10 +32,12 @@ use serde::{Deserialize, Serialize};
 use crate::folder::unless_absent;
 use crate::name::Name;
 use crate::tool::{Step, refusal, run_within};
+use anchor::Anchor;
 pub use directory::Directory;
 use mount::Mount;
 use probe::Probe;
 use quota::Quotas;
+pub(crate) use quota::ceph_quota;
 
 /// For a fence command. A power switch can be slow.
 const TIME_TO_FENCE: Duration = Duration::from_secs(60);
@@ -76,6 +80,7 @@ pub struct Backend {
     session: Session,
     quotas: Quotas,
     probe: Probe,
+    anchor: Arc<Anchor>,
 }
 
 impl Backend {
@@ -83,6 +88,7 @@ impl Backend {
     pub fn open(volumes: &Path, options: Options) -> io::Result<Self> {
         let open = || {
             let top = volumes.canonicalize()?;
+            let anchor = Arc::new(Anchor::at(&top)?);
             let mount = Mount::holding(&top)?;
             let kind = mount.kind();
             mount.check()?;
@@ -94,9 +100,9 @@ impl Backend {
                 make_folder(&top.join(folder))?;
             }
             trial::run(&top.join("probes").join(format!(".{}", options.node)), kind)?;
-            let probe = Probe::start(top.join("probes").join(&options.node))?;
+            let probe = Probe::start(top.join("probes").join(&options.node), Arc::clone(&anchor))?;
             let quotas = Quotas::of(&mount)?;
-            io::Result::Ok(Self { top, kind, options, session, quotas, probe })
+            io::Result::Ok(Self { top, kind, options, session, quotas, probe, anchor })
         };
         open().step(format_args!("keep volumes in {volumes:?}"))
     }
@@ -112,6 +118,16 @@ impl Backend {
     /// As it was when this was opened. After a new mount, open the back end again.
     pub fn session(&self) -> &Session {
         &self.session
+    }
+
+    /// Tells this mount from an earlier one that a server still has.
+    pub(crate) fn device(&self) -> u64 {
+        self.anchor.device
+    }
+
+    /// Whether [`Self::path`] still leads to the mount of [`Self::session`].
+    pub(crate) fn check_mount(&self) -> io::Result<()> {
+        self.anchor.check()
     }
 
     /// Without this, no tenant may be taken from a node that does not hand it over.

@@ -3,8 +3,11 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, SyncSender, channel, sync_channel};
 use std::time::{Duration, Instant};
+
+use super::Anchor;
 
 type Outcome = Sender<io::Result<()>>;
 
@@ -12,9 +15,10 @@ type Outcome = Sender<io::Result<()>>;
 pub(super) struct Probe(SyncSender<Outcome>);
 
 impl Probe {
-    pub(super) fn start(file: PathBuf) -> io::Result<Self> {
+    pub(super) fn start(file: PathBuf, anchor: Arc<Anchor>) -> io::Result<Self> {
         let (requests, asked) = sync_channel::<Outcome>(1);
-        let serve = move || asked.iter().for_each(|outcome| drop(outcome.send(write(&file))));
+        let probe = move || anchor.check().and_then(|()| write(&file));
+        let serve = move || asked.iter().for_each(|outcome| drop(outcome.send(probe())));
         std::thread::Builder::new().name("probe".into()).spawn(serve)?;
         Ok(Self(requests))
     }

@@ -94,3 +94,8 @@ impl Quotas {
         Ok(VolumeUsage { size, used, available: size.saturating_sub(used), files, max_files })
     }
 }
+
+/// CephFS does not show a directory's quota in `statfs`.
+pub(crate) fn ceph_quota(directory: &Path) -> Option<u64> {
+    attribute(directory, CEPH_LIMIT).ok()?.parse().ok().filter(|size| *size > 0)
+}

@@ -19,6 +19,7 @@ use std::path::Path;
 use rustix::fs::{Gid, Mode, OFlags, Uid, fchmod, fchown, fstatvfs, open, syncfs};
 use serde::{Deserialize, Serialize};
 
+use crate::backend::ceph_quota;
 use crate::ids::IdRanges;
 use crate::tool::{Step, refusal};
 pub(crate) use contents::copy_contents;
@@ -28,6 +29,10 @@ use tree::Tree;
 /// An export ends after this many times its volume's size, which only a tenant that keeps writing
 /// ahead of it can reach.
 const EXPORT_ALLOWANCE: u64 = 2;
+
+/// Is asked before each step of a copy, which ends with its error.
+pub type GoOn<'a> = &'a dyn Fn() -> io::Result<()>;
+pub const TO_THE_END: GoOn = &|| Ok(());
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Copied {
@@ -42,11 +47,16 @@ pub struct Copied {
 
 /// Adds what is in `folder` to the volume. Folders are merged, and other files replaced.
 /// A failure leaves what has been copied so far.
-pub fn import(volume_root: &Path, folder: &Path, ids: &IdRanges) -> io::Result<Copied> {
+pub fn import(
+    volume_root: &Path,
+    folder: &Path,
+    ids: &IdRanges,
+    go_on: GoOn,
+) -> io::Result<Copied> {
     let copy = || {
         let (from, to) = (open_folder(folder)?, open_folder(volume_root)?);
-        let copied =
-            Tree::new(Carrier::new(Direction::Import, ids), to.as_fd(), u64::MAX).copy(from)?;
+        let copied = Tree::new(Carrier::new(Direction::Import, ids), to.as_fd(), u64::MAX, go_on)
+            .copy(from)?;
         syncfs(to)?;
         io::Result::Ok(copied)
     };
@@ -54,14 +64,20 @@ pub fn import(volume_root: &Path, folder: &Path, ids: &IdRanges) -> io::Result<C
 }
 
 /// Copies the volume's files to `folder`, which must be empty or not yet there.
-pub fn export(volume_root: &Path, folder: &Path, ids: &IdRanges) -> io::Result<Copied> {
+pub fn export(
+    volume_root: &Path,
+    folder: &Path,
+    ids: &IdRanges,
+    go_on: GoOn,
+) -> io::Result<Copied> {
     let copy = || {
         let from = open_folder(volume_root)?;
         let volume = fstatvfs(&from)?;
-        let allowance = EXPORT_ALLOWANCE * volume.f_blocks * volume.f_frsize;
+        let size = ceph_quota(volume_root).unwrap_or(volume.f_blocks * volume.f_frsize);
+        let allowance = size.saturating_mul(EXPORT_ALLOWANCE);
         let to = claim(folder)?;
-        let copied =
-            Tree::new(Carrier::new(Direction::Export, ids), to.as_fd(), allowance).copy(from)?;
+        let copied = Tree::new(Carrier::new(Direction::Export, ids), to.as_fd(), allowance, go_on)
+            .copy(from)?;
         syncfs(to)?;
         io::Result::Ok(copied)
     };

@@ -22,11 +22,11 @@ fn with_volume(test: impl FnOnce(&IdRanges)) {
 }
 
 fn bring_in(ids: &IdRanges) -> io::Result<Copied> {
-    import("volume".as_ref(), "in".as_ref(), ids)
+    import("volume".as_ref(), "in".as_ref(), ids, TO_THE_END)
 }
 
 fn take_out(to: &str, ids: &IdRanges) -> io::Result<Copied> {
-    export("volume".as_ref(), to.as_ref(), ids)
+    export("volume".as_ref(), to.as_ref(), ids, TO_THE_END)
 }
 
 fn describe(folder: &str) -> String {
@@ -144,8 +144,27 @@ fn what_cannot_be_copied_is_named_and_spoils_no_file() {
 
         fails(take_out("in", ids), "it is not empty");
         fails(take_out("volume/inner", ids), "into itself");
-        fails(import("volume".as_ref(), "m".as_ref(), ids), "cannot import m");
+        fails(import("volume".as_ref(), "m".as_ref(), ids, TO_THE_END), "cannot import m");
         shell(&format!("rm in/file; mkdir -p in/{}", "d/".repeat(301)));
         fails(bring_in(ids), "at most 300 deep");
+    });
+}
+
+#[test]
+fn a_copy_that_is_called_off_ends_within_a_long_file_and_replaces_nothing() {
+    isolated(|| {
+        env::set_current_dir(env::temp_dir()).unwrap();
+        shell("mkdir in volume; seq 2400000 > in/file; echo old > volume/file");
+        let ids = IdRanges::allocate(&Default::default(), []).unwrap();
+        let length = |entry: io::Result<fs::DirEntry>| entry.unwrap().metadata().unwrap().len();
+        let longest = || fs::read_dir("volume").unwrap().map(length).max().unwrap();
+        for end in [16 << 20, fs::metadata("in/file").unwrap().len()] {
+            let go_on = || if longest() == end { Err(refusal("enough")) } else { Ok(()) };
+            let why = import("volume".as_ref(), "in".as_ref(), &ids, &go_on).unwrap_err();
+            assert!(why.to_string().ends_with("enough"), "{why}");
+            assert_eq!(shell("ls -A volume; cat volume/file"), "file\nold");
+        }
+        bring_in(&ids).unwrap();
+        shell("cmp in/file volume/file");
     });
 }

@@ -11,14 +11,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, linkat, mkdirat, mknodat,
-    open, openat, openat2, readlinkat, renameat, symlinkat, unlinkat,
+    AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, Stat, fstat, fstatfs, fsync, linkat,
+    mkdirat, mknodat, open, openat, openat2, readlinkat, renameat, symlinkat, unlinkat,
 };
 use rustix::io::Errno;
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use super::metadata::{Carrier, by_descriptor, kind};
-use super::{Copied, copy_contents};
+use super::{Copied, GoOn, copy_contents};
 use crate::tool::{Step, refusal};
 
 /// Each level holds three descriptors.
@@ -72,19 +72,37 @@ pub(super) struct Tree<'a> {
     target: BorrowedFd<'a>,
     /// Bytes that may still be copied.
     allowance: u64,
+    go_on: GoOn<'a>,
+    /// On FUSE, `syncfs` does nothing.
+    syncs_each: bool,
     linked: HashMap<Identity, Linked>,
     copied: Copied,
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn new(carrier: Carrier<'a>, target: BorrowedFd<'a>, allowance: u64) -> Self {
-        Self { carrier, target, allowance, linked: HashMap::new(), copied: Copied::default() }
+    pub(super) fn new(
+        carrier: Carrier<'a>,
+        target: BorrowedFd<'a>,
+        allowance: u64,
+        go_on: GoOn<'a>,
+    ) -> Self {
+        let syncs_each = fstatfs(target).is_ok_and(|it| it.f_type == libc::FUSE_SUPER_MAGIC);
+        Self {
+            carrier,
+            target,
+            allowance,
+            go_on,
+            syncs_each,
+            linked: HashMap::new(),
+            copied: Copied::default(),
+        }
     }
 
     pub(super) fn copy(mut self, source: OwnedFd) -> io::Result<Copied> {
         let stat = fstat(&source)?;
         let mut levels = vec![self.level(None, source, stat, self.target.try_clone_to_owned()?)?];
         loop {
+            (self.go_on)()?;
             let depth = levels.len();
             let Some(level) = levels.last_mut() else { return Ok(self.copied) };
             let Some(entry) = level.entries.read() else {
@@ -135,6 +153,7 @@ impl<'a> Tree<'a> {
                 // No file shows half-written under its name, nor is an older one lost to a failure.
                 let (folder, draft) = (level.to.as_fd(), draft_name()?);
                 let made = self.make_file(from.as_fd(), &stat, place, folder, &draft);
+                let made = made.and_then(|()| (self.go_on)());
                 let named = made.and_then(|()| Ok(renameat(folder, &draft, folder, &place.name)?));
                 if named.is_err() {
                     let _ = unlinkat(folder, &draft, AtFlags::empty());
@@ -176,7 +195,11 @@ impl<'a> Tree<'a> {
         if level.place.is_none() {
             self.carrier.set_owner(&level.stat, level.to.as_fd())?;
         }
-        self.carrier.finish(level.from.as_fd(), &level.stat, level.to.as_fd())
+        self.carrier.finish(level.from.as_fd(), &level.stat, level.to.as_fd())?;
+        if self.syncs_each {
+            fsync(open_to_read(level.to.as_fd())?)?;
+        }
+        Ok(())
     }
 
     fn make_file(
@@ -195,8 +218,8 @@ impl<'a> Tree<'a> {
         let to = if kind(stat) == FileType::RegularFile {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
             let to = File::from(openat(folder, name, flags, private)?);
-            let bytes =
-                copy_contents(&open_to_read(from)?.into(), &to, stat.st_size.cast_unsigned())?;
+            let length = stat.st_size.cast_unsigned();
+            let bytes = copy_contents(&open_to_read(from)?.into(), &to, length, self.go_on)?;
             self.copied.bytes += bytes;
             self.spend(bytes)?;
             to.into()
@@ -210,6 +233,9 @@ impl<'a> Tree<'a> {
         };
         self.carrier.set_owner(stat, to.as_fd())?;
         self.carrier.finish(from, stat, to.as_fd())?;
+        if self.syncs_each && kind(stat) == FileType::RegularFile {
+            fsync(&to)?;
+        }
         self.copied.set_id_bits_cleared += u64::from(!self.carrier.withheld(stat).is_empty());
         if stat.st_nlink > 1 {
             let linked = Linked {
