@@ -13,31 +13,26 @@
 //! In a cluster, the first four are on the shared file system. The rest are the node's own, with
 //! `address`, by which it can take the network away while that file system hangs.
 
+mod change;
+mod writing;
+
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::net::IpAddr;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, chown, fchown};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::io::Errno;
 
 use crate::name::{FileName, Name};
 use crate::record::Record;
 use crate::sandbox::Identity;
 use crate::tool::Step;
+use writing::{SPARE, make_folder, replace, sync, write_files};
 
 const RECORD: &str = "record.json";
 const PROCESS: &str = "process.json";
 const CONFIG: &str = "config";
-const DRAFT: &str = "draft";
-const NEXT: &str = "next";
-/// `next/` while it is replaced, where two names cannot be exchanged.
-const FORMER: &str = "former";
 const ADDRESS: &str = "address";
-/// A file on its way to its name.
-const SPARE: &str = "spare";
 
 /// The contents of `config/`.
 pub type Files = BTreeMap<FileName, Vec<u8>>;
@@ -171,92 +166,6 @@ impl Folder {
         files.step("read the tenant's files")
     }
 
-    /// Returns the folder that holds `files`.
-    pub(crate) fn write_draft(&self, record: &Record, files: &Files) -> io::Result<PathBuf> {
-        let draft = self.kept.join(DRAFT);
-        let write = || {
-            self.discard_draft()?;
-            make_folder(&draft)?;
-            write_files(&draft.join(CONFIG), files, record.ids.root())?;
-            Self::at(draft.clone()).write_record(record)
-        };
-        write().map(|()| draft.join(CONFIG)).step("store the change")
-    }
-
-    pub(crate) fn discard_draft(&self) -> io::Result<()> {
-        unless_absent(fs::remove_dir_all(self.kept.join(DRAFT))).map(drop)
-    }
-
-    /// From here on, a crash completes the change. It replaces one that was decided before.
-    pub(crate) fn decide_draft(&self) -> io::Result<()> {
-        let (draft, next) = (self.kept.join(DRAFT), self.kept.join(NEXT));
-        let decide = || {
-            if next.try_exists()? {
-                match renameat_with(CWD, &draft, CWD, &next, RenameFlags::EXCHANGE) {
-                    Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => {
-                        let former = self.kept.join(FORMER);
-                        fs::rename(&next, &former)?;
-                        fs::rename(&draft, &next)?;
-                        fs::rename(&former, &draft)?;
-                    }
-                    exchanged => exchanged?,
-                }
-            } else {
-                fs::rename(&draft, &next)?;
-            }
-            sync(&self.kept)?;
-            self.discard_draft()
-        };
-        decide().step("store the change")
-    }
-
-    /// The record of a change that is decided, but not yet [finished](Self::finish_next).
-    pub(crate) fn read_next(&self) -> Result<Option<Record>, String> {
-        let (next, former) = (self.kept.join(NEXT), self.kept.join(FORMER));
-        let find = || {
-            if former.try_exists()? {
-                if next.try_exists()? {
-                    fs::remove_dir_all(&former)
-                } else {
-                    fs::rename(&former, &next)
-                }?;
-            }
-            next.try_exists()
-        };
-        let is_there = find().map_err(|error| format!("cannot read {next:?}: {error}"))?;
-        if is_there { Self::at(next).read_record() } else { Ok(None) }
-    }
-
-    /// A running tenant has `config/` itself mounted, so the files are replaced one by one.
-    pub(crate) fn install_next_files(&self) -> io::Result<()> {
-        let (from, to, spare) =
-            (self.kept.join(NEXT).join(CONFIG), self.config(), self.kept.join(SPARE));
-        let install = || {
-            let wanted = names_in(&from)?;
-            for name in &wanted {
-                unless_absent(fs::remove_file(&spare))?;
-                fs::hard_link(from.join(name.as_str()), &spare)?;
-                fs::rename(&spare, to.join(name.as_str()))?;
-            }
-            for name in names_in(&to)?.iter().filter(|name| !wanted.contains(name)) {
-                fs::remove_file(to.join(name.as_str()))?;
-            }
-            sync(&to)
-        };
-        install().step("replace the tenant's files")
-    }
-
-    /// Half of `next/` must never be found, so it goes under another name.
-    pub(crate) fn finish_next(&self) -> io::Result<()> {
-        let finish = || {
-            self.discard_draft()?;
-            fs::rename(self.kept.join(NEXT), self.kept.join(DRAFT))?;
-            sync(&self.kept)?;
-            self.discard_draft()
-        };
-        finish().step("finish the change")
-    }
-
     /// Nothing may be mounted in the folder any more.
     pub(crate) fn delete(&self) -> io::Result<()> {
         let delete = || {
@@ -281,48 +190,10 @@ impl Folder {
     }
 }
 
-fn replace(
-    folder: &Path,
-    name: &str,
-    bytes: &[u8],
-    seal: fn(&File) -> io::Result<()>,
-) -> io::Result<()> {
-    let spare = folder.join(SPARE);
-    unless_absent(fs::remove_file(&spare))?;
-    seal(&write_new(&spare, bytes)?)?;
-    fs::rename(&spare, folder.join(name))
-}
-
-fn write_files(folder: &Path, files: &Files, owner: u32) -> io::Result<()> {
-    make_folder(folder)?;
-    chown(folder, Some(owner), Some(owner))?;
-    let write = |(name, bytes): (&FileName, &Vec<u8>)| {
-        let file = write_new(&folder.join(name.as_str()), bytes)?;
-        fchown(&file, Some(owner), Some(owner)).map(|()| file)
-    };
-    // One commit of the journal then covers them all.
-    let written: Vec<File> = files.iter().map(write).collect::<io::Result<_>>()?;
-    written.iter().try_for_each(File::sync_all)?;
-    sync(folder)
-}
-
 /// Passes over what an administrator's editor has left.
 fn names_in(folder: &Path) -> io::Result<Vec<FileName>> {
     let entries: Vec<_> = fs::read_dir(folder)?.collect::<io::Result<_>>()?;
     Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
-}
-
-fn write_new(path: &Path, bytes: &[u8]) -> io::Result<File> {
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-    file.write_all(bytes).map(|()| file)
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().mode(0o700).create(path)
-}
-
-fn sync(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }
 
 pub(crate) fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
