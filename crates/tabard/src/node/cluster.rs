@@ -122,6 +122,9 @@ fn host_name() -> Result<Name, Failure> {
 fn runnable(program: &Path) -> Result<PathBuf, Failure> {
     let check = || {
         rustix::fs::access(program, rustix::fs::Access::EXEC_OK)?;
+        if program.is_dir() {
+            return Err(std::io::ErrorKind::IsADirectory.into());
+        }
         std::path::absolute(program)
     };
     check().map_err(|error| {

@@ -7,7 +7,7 @@ mod txn;
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -51,6 +51,9 @@ pub(super) struct Etcd {
     /// The endpoint that is tried first.
     favourite: AtomicUsize,
     token: Mutex<Option<HeaderValue>>,
+    newest_revision: AtomicI64,
+    /// A snapshot brings back leases that are still held, with homes that tenants have since left.
+    has_gone_back: AtomicBool,
 }
 
 struct Fault {
@@ -71,14 +74,25 @@ impl Etcd {
         let clients = access.endpoints.iter().map(|url| Client::new(url.clone(), &credentials));
         let clients = clients.collect::<Result<_, _>>().map_err(refusal)?;
         access.login.iter().try_for_each(|(_, file)| password(file).map(drop))?;
-        Ok(Self { access, clients, favourite: AtomicUsize::new(0), token: Mutex::new(None) })
+        let (favourite, token, newest_revision, has_gone_back) = Default::default();
+        Ok(Self { access, clients, favourite, token, newest_revision, has_gone_back })
     }
 
     /// Carries out all of `ops` at one instant if all conditions hold, and otherwise none.
     pub(super) fn txn(&self, conditions: &[If], ops: &[Op]) -> io::Result<Outcome> {
-        let prefix = &self.access.prefix;
-        let reply = self.call("kv/txn", &txn::request(prefix, conditions, ops), PATIENCE)?;
-        Outcome::of(prefix, reply)
+        let (prefix, seen) = (&self.access.prefix, self.newest_revision.load(Relaxed));
+        if !self.has_gone_back.load(Relaxed) {
+            let reply = self.call("kv/txn", &txn::request(prefix, conditions, ops), PATIENCE)?;
+            let outcome = Outcome::of(prefix, reply)?;
+            if outcome.revision >= seen {
+                self.newest_revision.fetch_max(outcome.revision, Relaxed);
+                return Ok(outcome);
+            }
+            self.has_gone_back.store(true, Relaxed);
+        }
+        Err(io::Error::other(
+            "etcd has lost changes, or was restored; stop every node, and only then start them",
+        ))
     }
 
     /// Whether the conditions held.
@@ -97,7 +111,7 @@ impl Etcd {
         Ok(Lease(granted.id.0))
     }
 
-    /// Whether the lease was still there.
+    /// Whether the lease still counts.
     pub(super) fn renew(&self, lease: Lease, patience: Duration) -> io::Result<bool> {
         #[derive(Deserialize)]
         struct Streamed {
@@ -105,7 +119,7 @@ impl Etcd {
         }
         let request = json!({"ID": lease.0.to_string()});
         let renewed: Streamed = self.call("lease/keepalive", &request, patience)?;
-        Ok(renewed.result.seconds.0 > 0)
+        Ok(renewed.result.seconds.0 > 0 && !self.has_gone_back.load(Relaxed))
     }
 
     /// Should this fail, the lease runs out by itself.

@@ -77,7 +77,8 @@ impl Cluster {
         self.check_charter(charter.one()?.map(|it| it.value))?;
         let known = known.one::<Member>()?;
         let mut kept = BTreeSet::new();
-        match admission(known.as_ref().map(|known| &known.value), self.machine, session) {
+        let (machine, device) = (self.machine, self.backend.device());
+        match admission(known.as_ref().map(|known| &known.value), machine, session, device) {
             Admission::AsBefore => {
                 kept = placed.each::<Name, ()>().map(|it| Ok(it?.0)).collect::<io::Result<_>>()?;
             }
@@ -101,8 +102,8 @@ impl Cluster {
 
         let (began, lease) = (Instant::now(), etcd.grant(self.lease_time)?);
         let draining = known.as_ref().is_some_and(|known| known.value.draining);
-        let (machine, trust) = (self.machine, Trust::Trusted);
-        let member = Member { machine, session: session.clone(), trust, draining };
+        let trust = Trust::Trusted;
+        let member = Member { machine, session: session.clone(), device, trust, draining };
         let ops = [
             key.put(&member),
             schema::pulse(me).put_while(lease, &self.pulse()),

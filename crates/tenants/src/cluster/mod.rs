@@ -20,6 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
@@ -46,7 +47,7 @@ use steward::Chores;
 const STEWARDS: usize = 4;
 /// For the etcd of a new cluster, which may be starting too.
 const TIME_TO_FOUND: Duration = Duration::from_secs(10);
-
+const NOTE_CALLERS_EVERY: Duration = Duration::from_secs(2);
 /// In the state folder. It holds a random number.
 const MACHINE: &str = "machine";
 
@@ -54,7 +55,6 @@ const MACHINE: &str = "machine";
 pub fn is_member(state: &Path) -> bool {
     state.join(MACHINE).exists()
 }
-const NOTE_CALLERS_EVERY: Duration = Duration::from_secs(2);
 
 pub struct Cluster {
     node: Arc<Node>,
@@ -182,6 +182,7 @@ impl Complaints {
     }
 }
 
+/// It differs in a copy of the state folder, whose node would otherwise run the same tenants.
 fn machine(path: &Path) -> io::Result<u64> {
     let find = || {
         if let Some(text) = unless_absent(fs::read_to_string(path))? {
@@ -194,7 +195,7 @@ fn machine(path: &Path) -> io::Result<u64> {
         fs::rename(&draft, path)?;
         File::open(path.parent().unwrap_or(path))?.sync_all().map(|()| id)
     };
-    find().step(format_args!("use {path:?}"))
+    find().and_then(|id: u64| Ok(id ^ path.metadata()?.ino())).step(format_args!("use {path:?}"))
 }
 
 fn no_room() -> Refusal {

@@ -104,7 +104,12 @@ impl Cluster {
                 self.take_over(name, peer)?;
             }
             Ok(None)
-        })
+        })?;
+        // Orders that it left behind may hold secrets.
+        if self.check_storage().is_ok() {
+            std::fs::remove_dir_all(self.letters_from(name)).ok();
+        }
+        Ok(())
     }
 }
 

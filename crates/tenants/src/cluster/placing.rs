@@ -1,5 +1,6 @@
 //! Where tenants are, and the changes to them that concern the whole cluster.
 
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::etcd::Stored;
@@ -153,7 +154,8 @@ impl Cluster {
         handed
     }
 
-    /// The folder is this node's, wherever the tenant runs.
+    /// The folder is this node's, wherever the tenant runs. The copy ends with the lease, since
+    /// nothing then keeps the tenant from being purged, and its name and ids from being given out.
     pub fn copy(
         &self,
         name: &Name,
@@ -163,25 +165,24 @@ impl Cluster {
         let (etcd, lease) = (&self.registry.etcd, self.registry.lease()?);
         self.check_storage()?;
         let (key, id) = (schema::copying(name), super::random()?);
-        etcd.change(&[key.is_as(None)], &[key.put_while(lease, &id)])?;
+        let go_on = || {
+            let lost = || io::Error::new(ErrorKind::NotConnected, "the node has lost its lease");
+            self.registry.holds(lease).then_some(()).ok_or_else(lost)
+        };
         let copy = || {
+            etcd.change(&[key.is_as(None)], &[key.put_while(lease, &id)])?;
             let [copier] = etcd.read([key.get()])?;
             if copier.one::<u64>()?.is_none_or(|copier| copier.value != id) {
                 return Err(is_copied(name));
             }
             let record = self.registry.entry(name)?.and_then(|entry| entry.value.record);
             let record = record.ok_or_else(|| Refusal::Unknown(name.clone()))?;
-            self.node.copy_shared(
-                (name, record),
-                &self.backend.volume(name).root(),
-                folder,
-                direction,
-            )
+            let volume = self.backend.volume(name).root();
+            self.node.copy_shared((name, record), &volume, folder, direction, &go_on)
         };
         let copied = copy();
         // Left there, it would keep the tenant from being removed for as long as the lease lasts.
-        while etcd.change(&[key.holds(&id)], &[key.delete()]).is_err()
-            && self.registry.lease().is_ok_and(|now| now == lease)
+        while etcd.change(&[key.holds(&id)], &[key.delete()]).is_err() && self.registry.holds(lease)
         {
             std::thread::sleep(self.lease_time / 10);
         }

@@ -45,6 +45,11 @@ impl Registry {
         Err(Refusal::Unavailable(format!("node {} is not serving: {why}", self.me)))
     }
 
+    /// Whether the node has served without a break since it got `lease`.
+    pub(super) fn holds(&self, lease: Lease) -> bool {
+        self.lease().is_ok_and(|now| now == lease)
+    }
+
     pub(super) fn is_alive(&self) -> Result<If, Refusal> {
         Ok(schema::pulse(&self.me).has_lease(self.lease()?))
     }

@@ -33,6 +33,8 @@ pub(super) struct Member {
     /// From its state folder. It tells a node that is back from another with the same name.
     pub machine: u64,
     pub session: Session,
+    /// Of its mount of the volumes.
+    pub device: u64,
     pub trust: Trust,
     pub draining: bool,
 }

@@ -130,7 +130,7 @@ impl Cluster {
         if !self.registry.write(name, vec![key.is_as(Some(home))], &[key.put(&home.value)])? {
             return Ok(false);
         }
-        let is_in_force = || self.registry.lease().is_ok_and(|now| now == lease);
+        let is_in_force = || self.registry.holds(lease);
         let entry = self.registry.entry(name)?;
         let known = entry.as_ref().and_then(|entry| entry.value.record.as_ref());
         let admit = |record: &Record, next: Option<&Record>| match next {

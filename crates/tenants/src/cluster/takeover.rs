@@ -62,6 +62,9 @@ impl Cluster {
             if !self.backend.can_fence() {
                 return Err(super::nodes::no_fence(name));
             }
+            if peer.member.value.trust == Trust::Trusted {
+                self.check_room_beside(name)?;
+            }
             let Some(condemned) = self.distrust(name, peer, Trust::Condemned)? else {
                 return Ok(());
             };
@@ -75,6 +78,15 @@ impl Cluster {
             tracing::warn!("node {name} is fenced");
         }
         self.rehome(name)
+    }
+
+    /// Without room, a fence would only keep the node from coming back for its tenants. An ailing
+    /// node counts, as it may be waiting for the locks of this one.
+    fn check_room_beside(&self, name: &Name) -> Result<(), Refusal> {
+        let mut others = Roll::read(&self.registry.etcd, |_| false)?.0;
+        others.remove(name);
+        let has_room = |peer: &Peer| peer.pulse.is_some() && !peer.member.value.draining;
+        others.values().any(has_room).then_some(()).ok_or_else(super::no_room)
     }
 
     /// Returns the node as it then is. `None` if it is no longer as `peer` says.

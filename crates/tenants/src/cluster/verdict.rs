@@ -29,7 +29,12 @@ pub(super) enum Admission {
     NameIsTaken,
 }
 
-pub(super) fn admission(known: Option<&Member>, machine: u64, session: &Session) -> Admission {
+pub(super) fn admission(
+    known: Option<&Member>,
+    machine: u64,
+    session: &Session,
+    device: u64,
+) -> Admission {
     let Some(known) = known else { return Admission::Afresh };
     let is_same = known.session == *session;
     match known.trust {
@@ -39,8 +44,8 @@ pub(super) fn admission(known: Option<&Member>, machine: u64, session: &Session)
         _ if !is_same && matches!(known.session, Session::Ceph(_)) => {
             Admission::AfterFencing(known.session.clone())
         }
-        Trust::Trusted => Admission::AsBefore,
-        Trust::Condemned => Admission::Afresh,
+        Trust::Trusted if known.device == device => Admission::AsBefore,
+        Trust::Trusted | Trust::Condemned => Admission::Afresh,
     }
 }
 

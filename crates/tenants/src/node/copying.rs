@@ -9,7 +9,7 @@ use crate::folder::unless_absent;
 use crate::ids::IdRanges;
 use crate::name::Name;
 use crate::record::{Phase, Record};
-use crate::transfer::{self, Copied};
+use crate::transfer::{self, Copied, GoOn, TO_THE_END};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -26,9 +26,15 @@ impl Direction {
         }
     }
 
-    fn copy(self, volume: &Path, folder: &Path, ids: &IdRanges) -> Result<Copied, Refusal> {
+    fn copy(
+        self,
+        volume: &Path,
+        folder: &Path,
+        ids: &IdRanges,
+        go_on: GoOn,
+    ) -> Result<Copied, Refusal> {
         let copy = if self == Self::Import { transfer::import } else { transfer::export };
-        copy(volume, folder, ids).map_err(|error| match error.kind() {
+        copy(volume, folder, ids, go_on).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound | io::ErrorKind::NotADirectory if !folder.is_dir() => {
                 Refusal::Invalid(error.to_string())
             }
@@ -76,9 +82,10 @@ impl Node {
         volume: &Path,
         folder: &Path,
         direction: Direction,
+        go_on: GoOn,
     ) -> Result<Copied, Refusal> {
         let record = super::boarding::among(name, record, direction.phases())?;
-        direction.copy(volume, &self.usable(folder)?, &record.ids)
+        direction.copy(volume, &self.usable(folder)?, &record.ids, go_on)
     }
 
     fn copy(
@@ -92,7 +99,7 @@ impl Node {
         let _volume = tenant.claim_volume()?;
         let (record, volume) = (tenant.record_among(direction.phases())?, tenant.volume()?);
         drop(turn);
-        direction.copy(&volume.root(), &folder, &record.ids)
+        direction.copy(&volume.root(), &folder, &record.ids, TO_THE_END)
     }
 
     fn usable(&self, folder: &Path) -> Result<PathBuf, Refusal> {

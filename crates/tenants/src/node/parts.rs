@@ -82,6 +82,7 @@ impl Tenant {
 
     pub(super) fn start(&self, life: &mut Life, furniture: &Furniture) -> Result<(), Refusal> {
         self.machine.registry.iter().try_for_each(|registry| registry.check_lease())?;
+        self.machine.backend.iter().try_for_each(|backend| backend.check_mount())?;
         let record = self.record();
         // Without a process table of its own, a dead server may have left children.
         self.cgroup(&record.terms).map_or(Ok(()), |cgroup| cgroup.kill())?;

@@ -17,7 +17,7 @@ use super::device::Device;
 use super::layout::{BLOCK, Layout, Superblock, steps};
 use super::{FILES, mebibytes};
 use crate::tool::{Step, Tool, refusal};
-use crate::transfer::copy_contents;
+use crate::transfer::{TO_THE_END, copy_contents};
 
 const MKFS: Tool = Tool { program: "mkfs.ext4", package: "e2fsprogs" };
 const FSCK: Tool = Tool { program: "e2fsck", package: "e2fsprogs" };
@@ -100,7 +100,7 @@ impl Image {
     fn resize_into(&self, draft: &Self, blocks: u64) -> io::Result<()> {
         // Cached zeros would be copied as data.
         fadvise(&self.file, 0, None, Advice::DontNeed)?;
-        copy_contents(&self.file, &draft.file, self.file.metadata()?.len())
+        copy_contents(&self.file, &draft.file, self.file.metadata()?.len(), TO_THE_END)
             .step("copy the volume")?;
         draft.check("-fp")?;
         for length in steps(Superblock::read(&draft.file)?.blocks(), blocks) {

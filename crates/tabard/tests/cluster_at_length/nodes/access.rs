@@ -1,6 +1,6 @@
 //! Reaching etcd, and being the right node for it.
 
-use testkit::{Etcd, Member, Node, isolated};
+use testkit::{Etcd, Member, Node, Signal, isolated, wait_for};
 
 use super::{Site, add, picture, wait_for_picture};
 use crate::{TABARD, assert_has};
@@ -48,21 +48,22 @@ fn strangers_twins_and_later_formats_are_refused() {
         b.sh("mkdir unmounted");
         let elsewhere = good.replace(&volumes, "unmounted");
         assert_has(&b.refusal(&format!("node --name b {elsewhere}")), "is it mounted?");
-        let unfenced = good.replace("/fence", "/absent");
-        assert_has(
-            &b.refusal(&format!("node --name b {unfenced}")),
-            "cannot run the fence command",
-        );
+        for no_program in ["/absent", "/volumes"] {
+            let unfenced = format!("node --name b {}", good.replace("/fence", no_program));
+            assert_has(&b.refusal(&unfenced), "cannot run the fence command");
+        }
 
         let mut twin = b;
         twin.args = format!("{good} --etcd-prefix /other");
         twin.spawn();
         twin.wait_for_log("belong to a cluster that this etcd does not know");
         twin.kill();
+        // Not even with a copy of that node's state folder.
+        twin.sh(&format!("rm state/machine; cp -a {:?} state", site.path("a/machine")));
         let log = std::fs::File::create(twin.path("said")).unwrap();
         let mut child = twin.command(&format!("node --name a {good}")).stderr(log).spawn().unwrap();
         let has_said = || twin.sh("cat said").contains("is the node a").then_some(());
-        testkit::wait_for("the twin's complaint", has_said);
+        wait_for("the twin's complaint", has_said);
         child.kill().and_then(|()| child.wait()).unwrap();
         assert_has(&twin.refusal("node"), "belongs to a node of a cluster");
 
@@ -99,5 +100,31 @@ fn tenants_outlast_the_loss_of_etcds_data() {
         a.json("tenant remove two --purge");
         wait_for_picture(a, "a:up | one:running@a");
         assert_eq!(a.json("status")["healthy"], true);
+    });
+}
+
+#[test]
+fn a_snapshot_of_etcd_that_is_restored_under_running_nodes_stops_them() {
+    isolated(|| {
+        let mut site = Site::start(2);
+        // Their leases outlast the restoring.
+        site.restart_with("--node-lease 30");
+        let one = site.board("one", 10, "--node a");
+        let data = site.etcd.path("0.etcd");
+        site.etcd.signal(0, Signal::STOP);
+        site.sh(&format!("cp -a {data:?} snapshot"));
+        site.etcd.signal(0, Signal::CONT);
+        site.nodes[0].json("tenant move one --to b");
+
+        site.etcd.kill();
+        site.sh(&format!("rm -r {data:?}; mv snapshot {data:?}"));
+        site.etcd.restart();
+        for node in &site.nodes {
+            node.wait_for_log("etcd has lost changes, or was restored");
+            assert_eq!(node.lodgers(), [""; 0]);
+        }
+        site.nodes.iter_mut().for_each(Member::restart);
+        wait_for_picture(&site.nodes[1], "a:up b:up | one:running@a");
+        one.assert_whole();
     });
 }

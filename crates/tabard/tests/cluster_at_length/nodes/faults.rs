@@ -1,5 +1,6 @@
 //! Nodes, etcd and volumes that fail.
 
+use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -52,7 +53,9 @@ fn a_frozen_node_falls_silent_is_fenced_first_and_does_not_serve_when_it_thaws()
         assert_eq!(a.sh("ip -brief link | grep -c tb || :"), "0");
         assert_has(&c.refusal("tenant move one --to a"), "node a is fenced");
         assert_eq!(a.json("status")["healthy"], false);
+        site.sh("mkdir -p volumes/letters/a/7; echo a-secret > volumes/letters/a/7/order");
         c.json("node remove a");
+        assert!(!site.path("volumes/letters/a").exists());
         a.wait_for_log("it has been removed");
         site.nodes[0].restart();
         site.nodes[2].json("tenant move one --to a");
@@ -187,5 +190,69 @@ fn a_node_that_cannot_write_is_taken_over_unless_none_can() {
         wait_for_picture(b, "a:fenced b:up | one:running@b two:running@b");
         wait_for("a to stop its tenant", || a.lodgers().is_empty().then_some(()));
         one.assert_whole();
+    });
+}
+
+#[test]
+fn a_node_is_not_fenced_while_no_other_would_take_its_tenants() {
+    isolated(|| {
+        let site = Site::start(2);
+        let one = site.board("one", 10, "--node a");
+        let [a, b] = &site.nodes[..] else { unreachable!() };
+        b.json("node drain b");
+        a.signal(Signal::STOP);
+        b.wait_for_log("no node takes tenants");
+        assert_eq!(picture(b), "a:down b:up | one:unreachable@a");
+        a.signal(Signal::CONT);
+        wait_for_picture(b, "a:up b:up | one:running@a");
+        one.assert_whole();
+        assert_eq!(site.fenced(), "");
+    });
+}
+
+#[test]
+fn an_import_keeps_a_purge_away_and_ends_with_its_nodes_lease() {
+    isolated(|| {
+        let site = Site::start(2);
+        site.board("one", 10, "--node a");
+        let [a, b] = &site.nodes[..] else { unreachable!() };
+        site.sh("mkdir -p in/many; cd in/many; seq 50000 | xargs touch");
+        let mut import = b.command(&format!("tenant import one {}", site.path("in").display()));
+        let import = import.stderr(Stdio::piped()).spawn().unwrap();
+        let many = site.path("volumes/tenants/one/volume/files/many");
+        let copied = || std::fs::read_dir(&many).map_or(0, Iterator::count);
+        wait_for("the import to begin", || (copied() > 0).then_some(()));
+        b.signal(Signal::STOP);
+        assert_has(&a.refusal("tenant remove one --purge"), "busy with an import");
+        wait_for_picture(a, "a:up b:down | one:running@a");
+
+        let before = copied();
+        b.signal(Signal::CONT);
+        let said = import.wait_with_output().unwrap().stderr;
+        assert_has(&String::from_utf8_lossy(&said), "the node has lost its lease");
+        assert!(copied() <= before + 1, "it went on from {before} to {}", copied());
+        a.json("tenant remove one --purge");
+    });
+}
+
+#[test]
+fn no_server_starts_on_a_new_mount_until_the_node_does_and_then_none_stays_on_the_old() {
+    isolated(|| {
+        let mut site = Site::start(1);
+        site.board("one", 10, "");
+        site.board("two", 11, "");
+        let server =
+            |site: &Site, name| site.nodes[0].json(&format!("tenant show {name}"))["pid"].clone();
+        let (one, two) = (server(&site, "one"), server(&site, "two"));
+        site.sh(&format!(
+            "mkdir new; mount -t tmpfs new new; cp -a volumes/. new; mount --bind new volumes
+            kill -9 {one}"
+        ));
+        site.nodes[0].wait_for_log("one: the volumes are no longer on the mount");
+        wait_for_picture(&site.nodes[0], "a:ailing | one:unreachable@a two:unreachable@a");
+
+        site.nodes[0].restart();
+        wait_for_picture(&site.nodes[0], "a:up | one:running@a two:running@a");
+        assert_ne!(server(&site, "two"), two);
     });
 }

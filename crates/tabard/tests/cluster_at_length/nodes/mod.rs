@@ -3,6 +3,7 @@
 mod access;
 mod commands;
 mod faults;
+mod kinds;
 
 use std::path::PathBuf;
 
@@ -54,6 +55,13 @@ impl Site {
         site.nodes.iter_mut().for_each(Member::spawn);
         site.nodes.iter().for_each(|node| drop(node.wait_for_log("the node is ready")));
         site
+    }
+
+    fn restart_with(&mut self, flags: &str) {
+        for node in &mut self.nodes {
+            node.args += &format!(" {flags}");
+            node.restart();
+        }
     }
 
     fn path(&self, relative: &str) -> PathBuf {

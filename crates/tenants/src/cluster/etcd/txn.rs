@@ -42,13 +42,15 @@ pub(crate) enum Op {
 
 pub(crate) struct Outcome {
     pub succeeded: bool,
+    /// Of all of etcd, at the time.
+    pub revision: i64,
     /// One for each read.
     pub found: Vec<Found>,
 }
 
 pub(crate) struct Found {
     pub count: usize,
-    /// Of all of etcd, at the time.
+    /// That of its [`Outcome`].
     pub revision: i64,
     pairs: Vec<(String, Stored<Vec<u8>>)>,
 }
@@ -120,6 +122,7 @@ impl Outcome {
         let ranges = reply.responses.into_iter().filter_map(|response| response.response_range);
         Ok(Self {
             succeeded: reply.succeeded,
+            revision: reply.header.revision.0,
             found: ranges.map(found).collect::<io::Result<_>>()?,
         })
     }

@@ -13,7 +13,7 @@ fn stored<T>(value: T) -> Stored<T> {
 }
 
 fn member(trust: Trust, session: Session) -> Member {
-    Member { machine: 1, session, trust, draining: false }
+    Member { machine: 1, session, device: 1, trust, draining: false }
 }
 
 /// The nodes are a, b, c and so on. Each has one tenant, unless its state ends in `:N`.
@@ -115,7 +115,8 @@ fn a_fenced_session_never_joins_and_a_name_is_one_machines() {
         serde_json::from_value(json).unwrap()
     };
     let run = |id| Session::Run { id };
-    assert_eq!(admission(None, 1, &run(1)), Afresh);
+    assert_eq!(admission(None, 1, &run(1), 1), Afresh);
+    assert_eq!(admission(Some(&member(Trust::Trusted, run(1))), 1, &run(2), 2), Afresh);
     for (trust, was, machine, is, verdict) in [
         (Trust::Trusted, ceph(1), 1, ceph(1), AsBefore),
         (Trust::Trusted, run(1), 1, run(2), AsBefore),
@@ -128,6 +129,10 @@ fn a_fenced_session_never_joins_and_a_name_is_one_machines() {
         (Trust::Fenced, run(1), 1, run(1), StillFenced),
         (Trust::Fenced, ceph(1), 2, ceph(2), Afresh),
     ] {
-        assert_eq!(admission(Some(&member(trust, was)), machine, &is), verdict, "{trust:?} {is:?}");
+        assert_eq!(
+            admission(Some(&member(trust, was)), machine, &is, 1),
+            verdict,
+            "{trust:?} {is:?}"
+        );
     }
 }
