@@ -9,7 +9,9 @@ test_packages=(
     samba-testsuite smbclient sqlite3 strace xfsprogs
 )
 # The tests run programs from these, in private networks, and want no service.
-daemon_packages=(krb5-admin-server krb5-kdc nfs-common nfs-ganesha nfs-ganesha-vfs nfs-kernel-server rpcbind slapd winbind)
+daemon_packages=(
+    etcd-server krb5-admin-server krb5-kdc nfs-common nfs-ganesha nfs-ganesha-vfs nfs-kernel-server rpcbind slapd winbind
+)
 
 fail() {
     echo "$0: $*" >&2
@@ -64,6 +66,8 @@ install_system_packages() {
     mapfile -t new_daemons < <(print_missing "${daemon_packages[@]}")
     install_packages "${build_packages[@]}" "${guest_packages[@]}" "${test_packages[@]}" "${daemon_packages[@]}"
     for package in "${new_daemons[@]}"; do disable_daemons "$package"; done
+    # Up to Debian 12 it comes with qemu.
+    [[ -x /usr/lib/qemu/virtiofsd ]] || install_packages virtiofsd
     if [[ $(print_missing nginx) ]]; then
         install_packages nginx
         disable_daemons nginx-common nginx

@@ -5,11 +5,13 @@
 pub mod cipher;
 pub mod credentials;
 pub mod file;
+pub mod frame;
 pub mod gss;
 pub mod heap;
 pub mod isolation;
 pub mod kernel_handle;
 pub mod lease;
 pub mod loop_device;
+pub mod machine;
 pub mod names;
 pub mod range_lock;

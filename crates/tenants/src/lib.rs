@@ -2,7 +2,9 @@
 //!
 //! This crate knows no protocol: what a tenant runs is its caller's business.
 
+pub mod backend;
 pub mod cgroup;
+pub mod cluster;
 mod contact;
 mod folder;
 pub mod ids;
@@ -13,10 +15,13 @@ mod record;
 pub mod sandbox;
 mod tool;
 pub mod transfer;
+pub mod vm;
 pub mod volume;
 
 pub use contact::Contact;
 pub use folder::Files;
 pub use name::{FileName, Name};
-pub use node::{Health, MAX_CONFIG_BYTES, Node, Plan, Program, Refusal, View, real_path};
-pub use record::{Phase, Record, Safeguard, Terms};
+pub use node::{
+    Direction, Health, MAX_CONFIG_BYTES, Node, Plan, Program, Refusal, View, real_path,
+};
+pub use record::{Isolation, Phase, Record, Safeguard, Terms};

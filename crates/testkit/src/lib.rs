@@ -2,6 +2,8 @@
 
 pub mod certificates;
 pub mod client;
+mod cluster;
+mod etcd;
 mod filer;
 mod guest;
 mod kdc;
@@ -11,11 +13,14 @@ mod node;
 mod server;
 mod slapd;
 pub mod smb;
+mod storage;
 mod web;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+pub use cluster::{Member, make_lan};
+pub use etcd::Etcd;
 pub use filer::Filer;
 pub use guest::{Clock, Guest, Job, prepare_tlshd, with_guest, with_guest_booted};
 pub use kdc::Kdc;
@@ -25,6 +30,7 @@ pub use node::Node;
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};
 pub use slapd::Slapd;
+pub use storage::{Mounted, Storage};
 pub use web::{Download, WebServer};
 
 /// How long a test waits for something that must happen. It bounds a hang and measures nothing.

@@ -21,6 +21,7 @@ mod layers;
 mod ldap;
 mod listing;
 mod long_reads;
+mod machines;
 mod mapping;
 mod names;
 mod nfs4_files;

@@ -1,13 +1,15 @@
 //! Changing a tenant's terms, files, size and ids, with no more of a pause than each needs.
 
 use super::parts::state_size;
+use super::storage::Storage;
 use super::tenant::{Life, Tenant};
 use super::{Node, Plan, Refusal};
 use crate::contact::Contact;
 use crate::folder::Files;
 use crate::name::Name;
 use crate::record::{Phase, Record};
-use crate::volume::{Resized, Volume};
+use crate::vm::Shape;
+use crate::volume::Resized;
 
 /// A record with the files that go with it.
 struct Version {
@@ -100,11 +102,14 @@ impl Tenant {
     ) -> Result<(), Refusal> {
         let (before, after) = (&old.record.terms, &new.record.terms);
         self.folder.decide_draft()?;
-        if (before.listen, &before.interface, &before.without)
-            != (after.listen, &after.interface, &after.without)
+        if (before.listen, &before.interface, &before.without, before.isolation)
+            != (after.listen, &after.interface, &after.without, after.isolation)
         {
             self.disconnect(life)?;
-        } else if old.record.ids != new.record.ids || !self.reload_will_do(&old.files, &new.files) {
+        } else if old.record.ids != new.record.ids
+            || Shape::of(before) != Shape::of(after)
+            || !self.reload_will_do(&old.files, &new.files)
+        {
             self.stop(life)?;
         }
         self.folder.install_next_files()?;
@@ -151,7 +156,7 @@ impl Tenant {
     fn resize(&self, life: &mut Life, size: u64) -> Result<u64, Refusal> {
         let (volume, state) = (self.volume()?, self.state()?);
         let before = volume.usage()?.size;
-        let mut resize = |volume: &Volume, size| -> Result<(), Refusal> {
+        let mut resize = |volume: &Storage, size| -> Result<(), Refusal> {
             if volume.resize(size)? == Resized::NeedsPause {
                 let _volume = self.claim_volume()?;
                 self.stop(life)?;

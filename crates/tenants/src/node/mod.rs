@@ -8,13 +8,16 @@
 
 mod backoff;
 mod boarding;
+mod callers;
 mod changing;
 mod copying;
+mod hosting;
 mod keeper;
 mod machine;
 mod parts;
 mod plan;
 mod roster;
+mod storage;
 mod tenant;
 mod view;
 
@@ -27,11 +30,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::backend::Backend;
 use crate::folder::Folder;
 use crate::name::Name;
 use crate::network::Network;
 use crate::record::{Phase, Record, Safeguard};
-pub use copying::real_path;
+pub use copying::{Direction, real_path};
+pub(crate) use hosting::Sharing;
 use machine::Machine;
 pub use machine::Program;
 pub use plan::{MAX_CONFIG_BYTES, Plan};
@@ -53,6 +58,11 @@ pub enum Refusal {
     Mistakes(String),
     #[error("there is no tenant {0}")]
     Unknown(Name),
+    #[error("there is no node {0}")]
+    UnknownNode(Name),
+    /// A part of the cluster is out of reach.
+    #[error("{0}")]
+    Unavailable(String),
     /// It cannot be done as things are.
     #[error("{0}")]
     Conflict(String),
@@ -60,11 +70,24 @@ pub enum Refusal {
     Failed(String),
 }
 
+impl Refusal {
+    pub(crate) fn name_is_taken(name: &Name, phase: Option<Phase>) -> Self {
+        Self::Conflict(match phase {
+            Some(Phase::Removed) => format!(
+                "{name} was removed and still has its data; `tenant resume {name}` brings it back, \
+                 and `tenant remove {name} --purge` deletes it"
+            ),
+            _ => format!("there is already a tenant {name}"),
+        })
+    }
+}
+
 impl From<io::Error> for Refusal {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::InvalidInput => Self::Invalid(error.to_string()),
             ErrorKind::StorageFull => Self::Conflict(error.to_string()),
+            ErrorKind::NotConnected => Self::Unavailable(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }
     }
@@ -78,8 +101,17 @@ pub struct Node {
 impl Node {
     /// Reads the records in `state`, which the caller keeps other nodes out of.
     pub fn open(state: &Path, program: Box<dyn Program>) -> io::Result<Self> {
+        Self::open_on(state, program, None)
+    }
+
+    /// With a `backend`, tenants' volumes are directories there.
+    pub fn open_on(
+        state: &Path,
+        program: Box<dyn Program>,
+        backend: Option<Arc<Backend>>,
+    ) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(Folder::all_in(state))?;
-        let machine = Arc::new(Machine::survey(state.canonicalize()?, program));
+        let machine = Arc::new(Machine::survey(state.canonicalize()?, program, backend));
         let mut roster = Roster::read(&machine)?;
         roster.all().iter().try_for_each(Tenant::start_keeper)?;
         Ok(Self { machine, roster: Mutex::new(roster) })

@@ -2,25 +2,26 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
+use super::storage::{Part, Storage};
 use super::tenant::{Life, Tenant};
 use super::{Health, Refusal};
 use crate::cgroup::{Cgroup, Limits};
-use crate::folder::Disk;
 use crate::network::{Network, NetworkSpec};
 use crate::record::{Record, Safeguard, Terms};
 use crate::sandbox::{self, Error, Exit, Identity, Layer, Process, Spec};
-use crate::volume::Volume;
+use crate::tool::side_by_side;
+use crate::vm::Shape;
 
 /// For a server to answer, or a check to finish.
 const TIME_TO_START: Duration = Duration::from_secs(60);
+/// The same for one in a guest, which may be emulated on a busy host.
+const TIME_TO_BOOT: Duration = Duration::from_secs(180);
 /// For a server to finish its calls, and again for one that is killed to go.
 const TIME_TO_STOP: Duration = Duration::from_secs(10);
 /// How the program says that a tenant's files have mistakes.
@@ -29,20 +30,20 @@ const MISTAKEN: Exit = Exit::Code(2);
 impl Tenant {
     pub(super) fn create_volumes(&self, size: u64, owner: u32) -> io::Result<()> {
         let (volume, state) = side_by_side(
-            || Volume::create(&self.folder.volume().image, size, owner),
-            || Volume::create(&self.folder.state().image, state_size(size), owner),
+            || self.create_part(Part::Data, size, owner),
+            || self.create_part(Part::State, state_size(size), owner),
         )?;
         volume.and(state)
     }
 
-    pub(super) fn volume(&self) -> io::Result<Volume> {
-        let volume = attach(&self.folder.volume())?;
+    pub(super) fn volume(&self) -> io::Result<Storage> {
+        let volume = self.attach(Part::Data)?;
         self.standing.lock().volume = Some(volume.clone());
         Ok(volume)
     }
 
-    pub(super) fn state(&self) -> io::Result<Volume> {
-        attach(&self.folder.state())
+    pub(super) fn state(&self) -> io::Result<Storage> {
+        self.attach(Part::State)
     }
 
     pub(super) fn cgroup(&self, terms: &Terms) -> Option<Cgroup> {
@@ -56,12 +57,17 @@ impl Tenant {
     }
 
     pub(super) fn network(&self, terms: &Terms) -> io::Result<Network> {
+        let leased = self.machine.registry.is_some();
+        if leased {
+            self.folder.write_address(terms.listen)?;
+        }
         Network::ensure(&NetworkSpec {
             pin: &self.folder.network(),
             address: terms.listen,
             interface: terms.interface.as_deref(),
             directory_servers: &terms.directory_servers,
             filtered: terms.has(Safeguard::Filter),
+            leased,
         })
     }
 
@@ -75,14 +81,21 @@ impl Tenant {
     }
 
     pub(super) fn start(&self, life: &mut Life, furniture: &Furniture) -> Result<(), Refusal> {
+        self.machine.registry.iter().try_for_each(|registry| registry.check_lease())?;
+        self.machine.backend.iter().try_for_each(|backend| backend.check_mount())?;
         let record = self.record();
         // Without a process table of its own, a dead server may have left children.
         self.cgroup(&record.terms).map_or(Ok(()), |cgroup| cgroup.kill())?;
-        let arguments = self.machine.program.to_serve(&record.terms);
+        let program = &*self.machine.program;
+        let arguments = match Shape::of(&record.terms) {
+            Some(shape) => self.machine.outfitter.to_start(program, &record, shape)?,
+            None => program.to_serve(&record.terms),
+        };
         let (Furniture { volume, state, network }, config) = (furniture, &self.folder.config());
         let room = Room { volume, state: Some(state), network: Some(network), config };
         let process = self.confined(&record, &room, &arguments, sandbox::launch)?;
         self.note_running(life, process);
+        self.greet_callers();
         Ok(())
     }
 
@@ -131,8 +144,7 @@ impl Tenant {
     pub(super) fn release(&self, life: &mut Life) -> io::Result<()> {
         self.disconnect(life)?;
         self.standing.lock().volume = None;
-        let disks = [self.folder.state(), self.folder.volume()];
-        disks.iter().try_for_each(|disk| Volume::detach(&disk.image, &disk.mount_point))
+        [Part::State, Part::Data].into_iter().try_for_each(|part| self.detach(part))
     }
 
     fn confined<T>(
@@ -153,17 +165,18 @@ impl Tenant {
             Safeguard::Filter | Safeguard::Cgroups => None,
         };
         let without: Vec<Layer> = record.terms.without.iter().filter_map(of_sandbox).collect();
+        let is_booting = room.state.is_some() && !record.terms.isolation.is_sandbox();
         let outcome = run(&Spec {
             program: self.machine.program.path(),
             arguments,
             volume: &room.volume.root(),
-            state: room.state.map(Volume::root).as_deref(),
+            state: room.state.map(Storage::root).as_deref(),
             config: room.config,
             id_map: &record.ids.kernel_map(),
             network: room.network.map(Network::namespace),
             on_start: &on_start,
             without: &without,
-            patience: TIME_TO_START,
+            patience: if is_booting { TIME_TO_BOOT } else { TIME_TO_START },
         });
         outcome.map_err(|error| match error {
             Error::Ended { exit: MISTAKEN, said } => Refusal::Mistakes(said),
@@ -173,15 +186,15 @@ impl Tenant {
 }
 
 pub(super) struct Furniture {
-    volume: Volume,
-    state: Volume,
+    volume: Storage,
+    state: Storage,
     pub network: Network,
 }
 
 /// What one run of the program sees. A check has no state.
 struct Room<'a> {
-    volume: &'a Volume,
-    state: Option<&'a Volume>,
+    volume: &'a Storage,
+    state: Option<&'a Storage>,
     network: Option<&'a Network>,
     config: &'a Path,
 }
@@ -192,19 +205,4 @@ pub(super) fn state_size(volume_size: u64) -> u64 {
     const MOST_MIB: u64 = 16 << 10;
     const SHARE: u64 = 128;
     MOST_MIB.min(LEAST_MIB + (volume_size >> 20) / SHARE) << 20
-}
-
-fn attach(disk: &Disk) -> io::Result<Volume> {
-    Volume::attach(&disk.image, &disk.mount_point)
-}
-
-/// Most of a boarding is spent waiting for other programs, and for the disk.
-fn side_by_side<A, B: Send>(
-    here: impl FnOnce() -> A,
-    beside: impl FnOnce() -> B + Send,
-) -> io::Result<(A, B)> {
-    thread::scope(|scope| {
-        let beside = thread::Builder::new().spawn_scoped(scope, beside)?;
-        Ok((here(), beside.join().unwrap_or_else(|panic| resume_unwind(panic))))
-    })
 }

@@ -12,12 +12,13 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::backoff::Backoff;
 use super::machine::Machine;
+use super::storage::Storage;
 use super::{Health, Refusal};
 use crate::folder::Folder;
 use crate::name::Name;
+use crate::network::Callers;
 use crate::record::Record;
 use crate::sandbox::Process;
-use crate::volume::Volume;
 
 /// How long a change waits for the one before it: longer than a server has to stop and start.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -41,18 +42,21 @@ pub(super) struct Tenant {
 pub(super) struct Life {
     /// Whether what an earlier node left has been taken over.
     pub is_adopted: bool,
+    /// Or gone to another node.
     pub is_purged: bool,
     pub process: Option<Arc<Process>>,
     /// When the keeper is to try again.
     pub due: Option<Instant>,
     pub backoff: Backoff,
+    /// As the back end was last told.
+    pub callers: Option<Callers>,
 }
 
 pub(super) struct Standing {
     pub record: Record,
     /// The two sides of a change that is under way. Their addresses and ids are taken too.
     pub claims: Vec<Record>,
-    pub volume: Option<Volume>,
+    pub volume: Option<Storage>,
     pub health: Health,
     pub failures: u64,
     pub last_failure: Option<(SystemTime, String)>,
@@ -75,7 +79,7 @@ impl Tenant {
             last_failure: None,
         };
         Arc::new(Self {
-            folder: Folder::of(&machine.state, &name),
+            folder: machine.folder(&name),
             name,
             machine: Arc::clone(machine),
             life: Mutex::default(),
