@@ -44,13 +44,17 @@ impl<'a> Writers<'a> {
     /// For when the tenant has left the node at fault.
     pub(crate) fn resume(&mut self, fault: &str, began: Instant) {
         let placed = began.elapsed();
-        self.ask("open");
+        self.wait_for_grace();
         let resumed = began.elapsed();
         eprintln!("{fault}: on another node after {placed:.1?}, I/O resumed after {resumed:.1?}");
         if resumed > PROMISE {
             self.late.push(format!("{fault}: {resumed:.1?}"));
         }
         self.check();
+    }
+
+    pub(crate) fn wait_for_grace(&mut self) {
+        self.ask("open");
     }
 
     /// Both still write, and another client finds both files locked.

@@ -97,8 +97,9 @@ fn an_outage_of_ceph_moves_nothing_but_one_node_that_loses_it_is_taken_over() {
             site.view(other, home)["state"].as_str()?.starts_with("fenc").then_some(())
         });
         let new = site.wait_for_home(Some(home));
+        writers.wait_for_grace();
+        eprintln!("mount frozen: I/O resumed after {:.1?}", began.elapsed());
         writers.check();
-        eprintln!("mount frozen: writes resumed after {:.1?}", began.elapsed());
         site.machines[home].signal_mount(Signal::CONT);
         comes_back(&mut site, &mut writers, home, new);
         finish(&site, writers);
