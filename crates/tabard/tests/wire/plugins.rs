@@ -187,35 +187,38 @@ const tabard_plugin *tabard_plugin_open(tabard_bytes c, uint32_t v, const tabard
 
 #[test]
 fn a_tenant_loads_its_own_plug_ins_and_only_inside_its_sandbox() {
-    isolated(|| {
-        let node = Node::start(TABARD);
-        std::fs::write(node.path("prying.c"), PRYING).unwrap();
-        node.sh(&format!(
-            "{}; {}; strip -o hello.so {:?}
-            echo '/ *(rw,no_root_squash,layer=plugin:prying.so,layer=plugin:veto.so?*.exe)' > exports
-            echo '/hello *(ro,source=plugin:hello.so?tenant)' >> exports
-            echo '/ *(rw,layer=plugin:{})' > outside",
-            veto("veto.so"),
-            cc("-DMARK=\\\"$PWD/mark\\\" prying.c", "prying.so"),
-            example("hello"),
-            node.path("veto.so").display(),
-        ));
-        let files = "--file veto.so --file prying.so --file hello.so";
-        node.tenant(&format!("add it --size 16M --listen 192.0.2.10 --exports exports {files}"));
-        let nfs = Node::client(10, 0);
-        let (root, hello) = (nfs.mount("/").unwrap(), nfs.mount("/hello").unwrap());
-        assert_eq!(nfs.cat(&nfs.walk(&hello, "hello.txt").unwrap()).unwrap(), "Hello, tenant!\n");
-        nfs.touch(&root, "f").unwrap();
-        assert_eq!(nfs.touch(&root, "f.exe").err(), Some(Error::Acces));
-        assert_eq!(said(node.run("control / refusals --tenant it")), "1\n");
-        assert_eq!(said(node.run("control / pry --tenant it")), "1 0 0\n");
-        assert!(!node.path("mark").exists());
+    isolated(|| load_in_a_tenant(&Node::start(TABARD), "sandbox"));
+}
 
-        assert_fails(node.run("tenant set it --exports outside"), 2, "a file of the tenant's");
-        assert_fails(node.run("tenant set it --remove-file veto.so"), 2, "No such file");
-        let before = node.pid_of("it");
-        node.sh("echo >> veto.so");
-        node.tenant("set it --file veto.so");
-        assert_ne!(node.pid_of("it"), before, "only a new process can take up a new library");
-    });
+pub(crate) fn load_in_a_tenant(node: &Node, kind: &str) {
+    std::fs::write(node.path("prying.c"), PRYING).unwrap();
+    node.sh(&format!(
+        "{}; {}; strip -o hello.so {:?}
+        echo '/ *(rw,no_root_squash,layer=plugin:prying.so,layer=plugin:veto.so?*.exe)' > exports
+        echo '/hello *(ro,source=plugin:hello.so?tenant)' >> exports
+        echo '/ *(rw,layer=plugin:{})' > outside",
+        veto("veto.so"),
+        cc("-DMARK=\\\"$PWD/mark\\\" prying.c", "prying.so"),
+        example("hello"),
+        node.path("veto.so").display(),
+    ));
+    let files = "--file veto.so --file prying.so --file hello.so";
+    node.tenant(&format!(
+        "add it --size 16M --listen 192.0.2.10 --exports exports {files} --isolation {kind}"
+    ));
+    let nfs = Node::client(10, 0);
+    let (root, hello) = (nfs.mount("/").unwrap(), nfs.mount("/hello").unwrap());
+    assert_eq!(nfs.cat(&nfs.walk(&hello, "hello.txt").unwrap()).unwrap(), "Hello, tenant!\n");
+    nfs.touch(&root, "f").unwrap();
+    assert_eq!(nfs.touch(&root, "f.exe").err(), Some(Error::Acces));
+    assert_eq!(said(node.run("control / refusals --tenant it")), "1\n");
+    assert_eq!(said(node.run("control / pry --tenant it")), "1 0 0\n");
+    assert!(!node.path("mark").exists());
+
+    assert_fails(node.run("tenant set it --exports outside"), 2, "a file of the tenant's");
+    assert_fails(node.run("tenant set it --remove-file veto.so"), 2, "No such file");
+    let before = node.pid_of("it");
+    node.sh("echo >> veto.so");
+    node.tenant("set it --file veto.so");
+    assert_ne!(node.pid_of("it"), before, "only a new process can take up a new library");
 }

@@ -17,7 +17,7 @@ pub(super) struct Probe(SyncSender<Outcome>);
 impl Probe {
     pub(super) fn start(file: PathBuf, anchor: Arc<Anchor>) -> io::Result<Self> {
         let (requests, asked) = sync_channel::<Outcome>(1);
-        let probe = move || anchor.check().and_then(|()| write(&file));
+        let probe = move || anchor.check().and_then(|()| write_unless_full(&file));
         let serve = move || asked.iter().for_each(|outcome| drop(outcome.send(probe())));
         std::thread::Builder::new().name("probe".into()).spawn(serve)?;
         Ok(Self(requests))
@@ -38,8 +38,28 @@ impl Probe {
     }
 }
 
+/// A file system that is full still answers, and its nodes must take the orders that make room.
+fn write_unless_full(path: &Path) -> io::Result<()> {
+    match write(path) {
+        Err(error) if error.kind() == ErrorKind::StorageFull => Ok(()),
+        outcome => outcome,
+    }
+}
+
 fn write(path: &Path) -> io::Result<()> {
     let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
     file.write_all(b"alive\n")?;
     file.sync_data()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lack_of_room_is_forgiven() {
+        assert!(write(Path::new("/dev/full")).is_err());
+        assert!(write_unless_full(Path::new("/dev/full")).is_ok());
+        assert!(write_unless_full(Path::new("/dev/full/file")).is_err());
+    }
 }

@@ -9,10 +9,14 @@ use super::{VOLUME, board, client, fill, node, pid_of_part};
 use crate::grants::{assert_fails, done};
 use crate::site::{Shorthand, TABARD, patiently};
 
-for_both_kinds!(commands_need_no_node);
+for_both_kinds!(commands_need_no_node, plug_ins_load);
 
 /// An emulated guest on a busy host.
 const TIME_TO_BOOT: Duration = Duration::from_secs(200);
+
+fn plug_ins_load(kind: &str) {
+    crate::plugins::load_in_a_tenant(&node(), kind);
+}
 
 fn commands_need_no_node(kind: &str) {
     let mut node = node();
