@@ -6,7 +6,7 @@ use std::thread;
 use testkit::client::nfs3::{Error, SetAttrs, Stable};
 use testkit::wait_for;
 use vfs::conformance::Actor;
-use vfs::{Caller, Fs, Rights};
+use vfs::{Caller, Cx, Fs, Origin, Rights, Stability};
 
 use super::{Front, source};
 use crate::bench::proxy::{Kind, Proxy, RESULTS, Trick, set_word};
@@ -134,6 +134,23 @@ fn a_short_write_is_completed() {
     let front = with_trick(&upstream, WRITE, Trick::Edit(|reply| set_word(reply, AFTER_WCC, 1)));
     let written = front.client(0).write(&front.find("f"), 0, b"longer", Stable::FileSync);
     assert_eq!((written.unwrap().count, &*upstream.tree.sh("cat f")), (6, "longer"));
+}
+
+/// Killing an upstream leaves its page cache, so only its word can show what a crash would lose.
+#[test]
+fn a_client_that_keeps_no_copy_hears_of_no_write_that_may_be_lost() {
+    let upstream = upstream();
+    let unstable_before_a_restart = Trick::Edit(|reply| reply[AFTER_WCC + 4..].fill(0));
+    let port = Proxy::start(upstream.server.address(), WRITE, 0..2, unstable_before_a_restart);
+    let proxy = super::conformance::driver(&upstream.tree.path(""), Some(port), false);
+    let file = Actor::new(&proxy, Caller::ROOT).node("f");
+    let write = |origin| {
+        let cx = Cx { origin, durable: true, ..Cx::new(Caller::ROOT) };
+        proxy.write(&cx, &file, 0, b"kept", Stability::Unstable).err()
+    };
+    let smb = Origin::Smb([127, 0, 0, 1].into(), "alice");
+    let again = Some(vfs::Error::Delay);
+    assert_eq!([smb, Origin::Fuse, smb].map(write), [again, again, None]);
 }
 
 #[test]
