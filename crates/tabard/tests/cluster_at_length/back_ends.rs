@@ -107,9 +107,14 @@ fn gluster_keeps_sizes_and_unsafe_settings_are_refused() {
         assert_has(&refusal(&storage, "--acl"), "without `acl`");
         shell("gluster --mode=script volume quota tenants disable");
         assert_has(&refusal(&storage, ""), "gluster volume quota tenants enable");
-        shell(
-            "gluster --mode=script volume set tenants features.acl on; gluster volume quota tenants enable",
-        );
+        // A brick takes this up when it starts.
+        let orders = [
+            "quota tenants enable",
+            "set tenants features.acl on",
+            "stop tenants",
+            "start tenants",
+        ];
+        orders.iter().for_each(|it| drop(shell(&format!("gluster --mode=script volume {it}"))));
         assert_has(&refusal(&storage, ""), "features.acl off");
     });
 }

@@ -77,7 +77,7 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
         return fault(
             "it would not let a tenant's root manage that tenant's files",
             "its MDS caps must include a plain `allow rw`",
-            "run `gluster volume set VOLUME features.acl off`",
+            "run `gluster volume set VOLUME features.acl off`, and restart the volume",
         );
     }
 
