@@ -158,9 +158,14 @@ impl Client {
 
     #[track_caller]
     pub(crate) fn assert_unanswered(&mut self) {
+        assert!(self.is_unanswered());
+    }
+
+    pub(crate) fn is_unanswered(&mut self) -> bool {
         self.0.set_nonblocking(true).unwrap();
-        assert_eq!(self.0.peek(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+        let peeked = self.0.peek(&mut [0]);
         self.0.set_nonblocking(false).unwrap();
+        peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 }
 

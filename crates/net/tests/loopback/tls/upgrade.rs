@@ -161,6 +161,7 @@ fn the_handshakes_of_one_address_are_bounded_in_number() {
     secure.rig.until(|stats| stats.buffered_bytes > 2 * MIB);
     secure.rig.settle();
     assert!(secure.rig.stats().buffered_bytes <= BUDGET);
-    clients.last_mut().unwrap().assert_unanswered();
+    // Workers race, so those that must wait need not be the last.
+    assert!(clients.iter_mut().any(|client| client.is_unanswered()));
     secure.connect(None).echo(b"another address");
 }
