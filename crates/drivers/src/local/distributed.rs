@@ -14,6 +14,10 @@ use super::{acting, xattr};
 /// ceph-fuse puts a snapshot's number above these bits.
 const CEPH_INODE_BITS: u64 = (1 << 48) - 1;
 const GLUSTER_ROOT: u64 = 1;
+/// Gluster looks for these words, in this order, in the name of an attribute of any namespace. For the
+/// first it writes a file on this machine, as root. The second fills its logs. The third is its own.
+const GLUSTER_PATTERNS: [&[&str]; 3] =
+    [&["io", "stat", "dump"], &["list", "mount", "point"], &["glusterfs."]];
 /// How far above a directory its quota is looked for.
 const MAX_LEVELS: usize = 64;
 
@@ -42,6 +46,18 @@ impl Distributed {
                 dir.inode.number == GLUSTER_ROOT && matches!(name.as_bytes(), b".meta" | b".gfid")
             }
         }
+    }
+
+    /// Whether it might take a `user.` attribute of this name for an order.
+    pub(super) fn heeds(self, name: &[u8]) -> bool {
+        let after = |rest: &[u8], word: &str| {
+            let found = rest.windows(word.len()).position(|it| it == word.as_bytes());
+            found.map(|at| at + word.len())
+        };
+        let has_all = |words: &&[&str]| {
+            words.iter().try_fold(0, |at, word| Some(at + after(&name[at..], word)?)).is_some()
+        };
+        self == Self::Gluster && GLUSTER_PATTERNS.iter().any(has_all)
     }
 
     /// CephFS shows a quota in `statfs` only if that very directory is mounted. May leave the thread
@@ -77,4 +93,20 @@ fn nearest_quota(dir: &Pinned) -> Option<(u64, u64)> {
         let size = number(&dir, "ceph.quota.max_bytes").filter(|size| *size > 0)?;
         Some((size, number(&dir, "ceph.dir.rbytes")?))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn glusters_orders_are_known_however_they_are_spelt() {
+        for order in ["io-stats-dump", "iostatdump", "radio.station.dump", "xlistmountpointx"] {
+            assert!(Distributed::Gluster.heeds(order.as_bytes()), "{order}");
+            assert!(!Distributed::Ceph.heeds(order.as_bytes()), "{order}");
+        }
+        for plain in ["", "mime_type", "dump.stat.io", "list.mount"] {
+            assert!(!Distributed::Gluster.heeds(plain.as_bytes()), "{plain}");
+        }
+    }
 }

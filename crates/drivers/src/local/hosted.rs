@@ -1,8 +1,8 @@
 //! Ids for a server in a virtual machine, which come from its host.
 //!
-//! virtiofs shows inode numbers but no generation or time of birth, so a guest cannot tell a file from a deleted one
-//! that had its number. It therefore asks a program on the host that sees the same paths. That gives
-//! the very ids that a server on the host would, and so handles also outlast a move in or out.
+//! virtiofs shows inode numbers but no generation or time of birth, so a guest cannot tell a file from
+//! a deleted one that had its number. It therefore asks a program on the host that sees the same paths.
+//! That gives the very ids that a server on the host would, and so handles outlast a move in or out.
 
 use std::ffi::OsStr;
 use std::fs::File;

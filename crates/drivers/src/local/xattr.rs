@@ -33,7 +33,7 @@ pub(super) fn get(cx: &Cx, node: &Node, file: &Pinned, name: &[u8]) -> Result<Ve
     if !cx.reserved_xattrs {
         check_read(file.kind, name)?;
     }
-    if file.region.sealed {
+    if file.region.sealed || is_an_order(file, name) {
         return Err(Error::NoAttribute);
     }
     acting::check(&cx.caller, node, file, Rights::READ)?;
@@ -52,7 +52,8 @@ pub(super) fn names(file: &Pinned) -> Result<Vec<Vec<u8>>> {
     let path = descriptor::path_to(&file.fd);
     let list = fetch(MAX_LIST_LEN, |list| listxattr(&path, spare_capacity(list)))?;
     let served = list.split(|byte| *byte == 0).filter_map(|name| name.strip_prefix(NAMESPACE));
-    let mut names: Vec<_> = served.filter(|name| !is_reserved(name)).map(<[u8]>::to_vec).collect();
+    let served = served.filter(|name| !is_reserved(name) && !is_an_order(file, name));
+    let mut names: Vec<_> = served.map(<[u8]>::to_vec).collect();
     names.sort_unstable();
     Ok(names)
 }
@@ -80,6 +81,9 @@ pub(super) fn set(
     if !cx.reserved_xattrs {
         check_edit(file.kind, name, edit)?;
     }
+    if is_an_order(file, name) {
+        return Err(Error::NotPermitted);
+    }
     acting::to_change(&cx.caller)?;
     let (path, name) = (descriptor::path_to(&file.fd), [NAMESPACE, name].concat());
     let ((), delta) = tree.host.changing(file, || {
@@ -93,6 +97,10 @@ pub(super) fn set(
     })?;
     contents::settle(tree, cx, file)?;
     Ok(delta)
+}
+
+fn is_an_order(file: &Pinned, name: &[u8]) -> bool {
+    file.region.distributed.is_some_and(|storage| storage.heeds(name))
 }
 
 pub(super) fn failure(errno: Errno) -> Error {

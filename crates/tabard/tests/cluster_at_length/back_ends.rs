@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use tenants::backend::{Backend, Kind, Options};
@@ -68,6 +69,23 @@ fn sizes_are_kept(backend: &Backend, other: &Backend) {
     assert!(!other.folder(&name).exists());
 }
 
+/// An export reads on one node while the server writes on another. The tenant then moves there.
+fn no_cached_page_outlives_a_move() {
+    let writer = File::create("/run/a/moving").unwrap();
+    for text in ["one", "two"] {
+        writer.write_all_at(text.as_bytes(), 0).and_then(|()| writer.sync_data()).unwrap();
+        let reader = File::open("/run/b/moving").unwrap();
+        reader.read_at(&mut [0; 3], 0).unwrap();
+        writer.write_all_at(b"new", 0).and_then(|()| writer.sync_data()).unwrap();
+    }
+    drop(writer);
+    let is_seen = |path, text: &str| (fs::read(path).unwrap() == text.as_bytes()).then_some(());
+    wait_for("the last write to show", || is_seen("/run/b/moving", "new"));
+    assert!(is_seen("/run/a/moving", "new").is_some());
+    shell("printf end | dd of=/run/b/moving conv=notrunc,fsync status=none");
+    wait_for("the other node's write to show", || is_seen("/run/a/moving", "end"));
+}
+
 #[test]
 fn ceph_keeps_sizes_and_unsafe_settings_are_refused() {
     isolated(|| {
@@ -76,6 +94,7 @@ fn ceph_keeps_sizes_and_unsafe_settings_are_refused() {
         let [a, b] = mounts.each_ref().map(|mount| open(&storage, mount).unwrap());
         assert_eq!(a.kind(), Kind::Ceph);
         sizes_are_kept(&a, &b);
+        no_cached_page_outlives_a_move();
         let small = a.volume(&"small".parse().unwrap());
         small.create(16 * MIB, OWNER).unwrap();
         let limit = format!("getfattr --only-values -n ceph.quota.max_files {:?}", small.path());
@@ -103,6 +122,7 @@ fn gluster_keeps_sizes_and_unsafe_settings_are_refused() {
         assert_eq!((a.kind(), a.can_fence()), (Kind::Gluster, false));
         assert_eq!(a.fence("b", b.session()).unwrap_err().kind(), ErrorKind::Unsupported);
         sizes_are_kept(&a, &b);
+        no_cached_page_outlives_a_move();
 
         assert_has(&refusal(&storage, "--acl"), "without `acl`");
         shell("gluster --mode=script volume quota tenants disable");

@@ -118,6 +118,24 @@ fn handles_outlive_a_mount_and_control_directories_are_hidden() {
 }
 
 #[test]
+fn gluster_takes_no_order_from_a_clients_attribute() {
+    isolated(|| {
+        let storage = Storage::gluster();
+        let _mount = storage.mount("/run/a");
+        let (server, _) = serve("/run/a");
+        let four = Nfs4::new(Client::new(Route::to(server.address()), Auth::sys(0, 0, &[])), 2);
+        let root = four.mount("/run/a").unwrap();
+        let set = |name: &str| {
+            let value = &b"mark-of-a-client"[..];
+            four.run(&Ops::on(&root).then(op::SETXATTR, &[&0u32, &name.as_bytes(), &value])).err()
+        };
+        assert_eq!(["plain", "io-stats-dump"].map(set), [None, Some(Status::PERM)]);
+        shell("setfattr -n user.io-stats-dump -v mark-of-the-host /run/a");
+        assert_eq!(shell("ls /run/gluster | grep -o 'mark-of[^.]*'"), "mark-of-the-host");
+    });
+}
+
+#[test]
 fn a_server_that_ceph_has_shut_out_acknowledges_nothing_and_makes_clients_wait() {
     isolated(|| {
         let storage = Storage::ceph();
