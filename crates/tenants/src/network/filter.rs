@@ -18,7 +18,7 @@ pub(super) const NFT: Tool = Tool { program: "nft", package: "nftables" };
 /// How long a machine can be called back after its last packet. The holder of an NLM lock may be
 /// silent for as long as it holds it.
 const CALLER_MEMORY: &str = "30d";
-/// How long a datagram can be answered.
+/// How long a datagram or a ping can be answered.
 const ANSWER_TIME: &str = "5m";
 
 /// Any TCP segment but the one that opens a connection.
@@ -95,6 +95,7 @@ impl<'a> Rules<'a> {
         let mut parts = vec![
             set("callers", self.address_type, CALLER_MEMORY),
             set("askers", &format!("{} . inet_service", self.address_type), ANSWER_TIME),
+            set("pingers", self.address_type, ANSWER_TIME),
             set("crowded", self.address_type, ANSWER_TIME),
             set(
                 "connections",
@@ -135,11 +136,12 @@ impl<'a> Rules<'a> {
     /// Decides where the tenant may send. What no rule delivers is dropped.
     fn judge(&self) -> Vec<String> {
         let Self { ip, icmp, later_fragment, .. } = self;
-        let mut rules = Vec::new();
-        if self.spec.address.is_ipv6() {
-            // Anyone may add a routing header, which has a caller pass the packet on.
-            rules.push("exthdr rt exists drop".to_owned());
-        }
+        // A routing header, or an option of IPv4, could have a caller pass the packet on.
+        let is_relayed = match self.spec.address {
+            IpAddr::V4(_) => "ip hdrlength != 5",
+            IpAddr::V6(_) => "exthdr rt exists",
+        };
+        let mut rules = vec![format!("{is_relayed} drop")];
         // Nearly every packet ends here.
         rules.push(format!("{CONTINUES} {ip} daddr @callers goto deliver"));
         // A packet with a forged source can make a caller of anyone, so this comes first.
@@ -154,7 +156,9 @@ impl<'a> Rules<'a> {
             format!("{CONTINUES} {ip} saddr @crowded goto deliver"),
             format!("{ip} daddr . udp dport @askers goto deliver"),
             format!("{later_fragment} {ip} daddr @callers goto deliver"),
-            format!("{icmp} type {{ echo-reply, destination-unreachable }} goto deliver"),
+            // A guest's kernel can send these unasked.
+            format!("{icmp} type echo-reply {ip} daddr @pingers goto deliver"),
+            format!("{icmp} type destination-unreachable {ip} daddr @callers goto deliver"),
             // The host gets answers, and no calls.
             "fib daddr type { local, broadcast, multicast, anycast } drop".to_owned(),
             format!("{ip} daddr {} drop", self.names.gateway),
@@ -171,7 +175,7 @@ impl<'a> Rules<'a> {
 
     /// Notes who calls.
     fn entering_tenant(&self) -> Vec<String> {
-        let ip = self.ip;
+        let Self { ip, icmp, .. } = self;
         let mut rules = vec![format!("{ip} daddr != {} accept", self.spec.address)];
         // An answer is no call, and must not open the rest of the server's ports.
         rules.extend(self.spec.directory_servers.iter().map(|server| {
@@ -186,6 +190,7 @@ impl<'a> Rules<'a> {
         let asks = format!("update @askers {{ {ip} saddr . udp sport }}");
         rules.extend([
             format!("{} accept", self.later_fragment),
+            format!("{icmp} type echo-request update @pingers {{ {ip} saddr }}"),
             // What bears the host's address must come from one of its sockets.
             format!("meta l4proto udp meta skuid >= 0 {asks}"),
             format!("meta l4proto udp fib saddr type != local {asks}"),

@@ -1,10 +1,11 @@
 //! The host, a tenant, its neighbour, and other machines on a wire, all in namespaces.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
+use rustix::net::{AddressFamily, SocketFlags, SocketType, bind, ipproto, socket_with};
 use testkit::{PATIENCE, isolated, shell};
 
 use super::namespace::within;
@@ -20,6 +21,11 @@ const STRANGER: u8 = 3;
 const DIRECTORY: u8 = 4;
 const TENANT: u8 = 10;
 const NEIGHBOUR: u8 = 11;
+
+/// Types of ICMP message, in IPv4 and in IPv6.
+const PING: [u8; 2] = [8, 128];
+const PONG: [u8; 2] = [0, 129];
+const UNREACHABLE: [u8; 2] = [3, 1];
 
 #[derive(Clone, Copy)]
 enum Family {
@@ -73,6 +79,28 @@ impl Machine {
 
     fn udp(&self, port: u16) -> UdpSocket {
         self.does(|| UdpSocket::bind((self.address, port))).unwrap()
+    }
+
+    fn icmp(&self) -> UdpSocket {
+        let (family, protocol) = match self.address {
+            IpAddr::V4(_) => (AddressFamily::INET, ipproto::ICMP),
+            IpAddr::V6(_) => (AddressFamily::INET6, ipproto::ICMPV6),
+        };
+        let open =
+            || Ok(socket_with(family, SocketType::RAW, SocketFlags::CLOEXEC, Some(protocol))?);
+        let socket = self.does(open).unwrap();
+        bind(&socket, &SocketAddr::new(self.address, 0)).unwrap();
+        socket.into()
+    }
+
+    /// Whether an empty ICMP message arrives.
+    fn signals(&self, other: &Self, kind: [u8; 2], patience: Duration) -> bool {
+        let (kind, theirs) = (kind[usize::from(self.address.is_ipv6())], other.icmp());
+        self.icmp().send_to(&[kind, 0, !kind, !0, 0, 0, 0, 0], (other.address, 0)).unwrap();
+        theirs.set_read_timeout(Some(patience)).unwrap();
+        let (mut packet, header) = ([0; 2000], if self.address.is_ipv4() { 20 } else { 0 });
+        std::iter::from_fn(|| theirs.recv(&mut packet).ok().map(|_| packet[header]))
+            .any(|it| it == kind)
     }
 
     /// Sends a megabyte each way, and returns whom `server` saw.
@@ -171,7 +199,13 @@ fn check_filter(family: Family, subnet: u8, interface: Option<&str>, client: &Ma
     tenant.misses(client, 111);
     assert_eq!(client.reaches(&tenant, 445), client.address);
     assert_eq!(tenant.reaches(client, 111), tenant.address);
+    assert!(tenant.signals(client, UNREACHABLE, PATIENCE));
+    assert!(![PONG, UNREACHABLE].into_iter().any(|it| tenant.signals(&stranger, it, SILENCE)));
+    assert!(stranger.signals(&tenant, PING, PATIENCE) && tenant.signals(&stranger, PONG, PATIENCE));
     tenant.misses(&stranger, 111);
+    if matches!(family, Family::V4) {
+        check_options_are_dropped(&tenant, client);
+    }
     tenant.reaches(&directory, 389);
     tenant.misses(&directory, 22);
 
@@ -196,6 +230,21 @@ fn check_filter(family: Family, subnet: u8, interface: Option<&str>, client: &Ma
         Network::remove(pin.as_ref(), machine.address).unwrap();
     }
     assert_eq!(shell("nft list tables; ls /run; ip -o link | grep -c tb.- || true"), "others\n0");
+}
+
+fn check_options_are_dropped(tenant: &Machine, client: &Machine) {
+    let (theirs, mut first) = (client.udp(111), [0]);
+    tenant.runs(&format!(
+        r#"python3 -c 'from socket import *
+for options in [bytes([1] * 4), b""]:
+    ours = socket(AF_INET, SOCK_DGRAM)
+    ours.setsockopt(IPPROTO_IP, IP_OPTIONS, options)
+    ours.sendto(bytes([len(options)]), ("{}", 111))'"#,
+        client.address
+    ));
+    theirs.set_read_timeout(Some(PATIENCE)).unwrap();
+    theirs.recv(&mut first).unwrap();
+    assert_eq!(first, [0]);
 }
 
 fn check_routed(family: Family) {
