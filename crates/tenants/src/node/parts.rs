@@ -16,12 +16,12 @@ use crate::network::{Network, NetworkSpec};
 use crate::record::{Record, Safeguard, Terms};
 use crate::sandbox::{self, Error, Exit, Identity, Layer, Process, Spec};
 use crate::tool::side_by_side;
-use crate::vm::Shape;
+use crate::vm::{self, Shape};
 
 /// For a server to answer, or a check to finish.
 const TIME_TO_START: Duration = Duration::from_secs(60);
-/// The same for one in a guest, which may be emulated on a busy host.
-const TIME_TO_BOOT: Duration = Duration::from_secs(180);
+/// The same for one in a guest. Its warden gives up first, and can say why.
+const TIME_TO_BOOT: Duration = vm::TIME_TO_BOOT.saturating_add(Duration::from_secs(10));
 /// For a server to finish its calls, and again for one that is killed to go.
 const TIME_TO_STOP: Duration = Duration::from_secs(10);
 /// How the program says that a tenant's files have mistakes.

@@ -23,7 +23,10 @@ use rustix::fs::{CWD, FileType, Mode, mknodat};
 use rustix::mount::{MountFlags, mount};
 use rustix::process::{Resource, Rlimit, setrlimit, umask};
 use rustix::thread::{CapabilitiesSecureBits, CapabilitySet, set_capabilities_secure_bits};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
 use serde::{Deserialize, Serialize};
 
 use super::orders::Orders;
@@ -106,6 +109,10 @@ impl Wing<'_> {
             patience: TIME_TO_START,
         });
         launched.map_err(io::Error::other)
+    }
+
+    pub(crate) fn volume(&self) -> &Path {
+        &self.0.volume
     }
 
     pub(crate) fn without(&self) -> Vec<Layer> {
@@ -233,7 +240,35 @@ fn forbid_calls() -> Result<(), Box<dyn Error>> {
         let makes_one = Masked(0, libc::CLONE_NEWUSER, &[libc::CLONE_NEWUSER]);
         rules.insert(call, seccomp::ways_to_pass(&[makes_one])?);
     }
+    // qemu needs a local pair. Asking for any other has the kernel load that protocol and make sockets.
+    let local = libc::AF_UNIX.cast_unsigned().into();
+    let is_not_local = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, local)?;
+    rules.insert(libc::SYS_socketpair, vec![SeccompRule::new(vec![is_not_local])?]);
     let refuse = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, seccomp::architecture()?)?;
     Ok(seccompiler::apply_filter(&BpfProgram::try_from(filter)?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::io::Errno;
+    use rustix::net::{AddressFamily, SocketFlags, SocketType, socket, socketpair};
+
+    use super::*;
+
+    #[test]
+    fn a_helper_can_make_no_socket_but_a_local_pair() {
+        // The filter binds only this thread.
+        let confined = std::thread::spawn(|| {
+            forbid_calls().unwrap();
+            let pair = |family| socketpair(family, SocketType::STREAM, SocketFlags::CLOEXEC, None);
+            assert_eq!(pair(AddressFamily::UNIX).err(), None);
+            assert_eq!(pair(AddressFamily::INET).err(), Some(Errno::NOSYS));
+            assert_eq!(
+                socket(AddressFamily::UNIX, SocketType::STREAM, None).err(),
+                Some(Errno::NOSYS)
+            );
+        });
+        confined.join().unwrap();
+    }
 }

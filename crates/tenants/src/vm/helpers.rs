@@ -6,6 +6,8 @@ use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use rustix::fs::getxattr;
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::messages::{ASSISTING_PORT, OWN_FILES_TAG, STEERING_PORT, VOLUME_TAG};
@@ -84,7 +86,8 @@ impl Qemu {
         let Shape { memory_mib, cpus, .. } = shape;
         let Wiring { steering, assisting, volume, own_files, tap, .. } = wiring;
         let (processor, options) = match self.emulated {
-            None => ("-accel kvm -cpu host", KERNEL_OPTIONS.to_owned()),
+            // Machines inside the guest would open much more of the host's kernel to it.
+            None => ("-accel kvm -cpu host,vmx=off,svm=off", KERNEL_OPTIONS.to_owned()),
             Some(_) => (
                 "-accel tcg,tb-size=48",
                 format!("{KERNEL_OPTIONS} {WHEN_EMULATED} tsc_early_khz={:.0}", host_khz()?),
@@ -133,21 +136,26 @@ impl Virtiofsd {
     pub(super) fn jail(
         &self,
         share: Share,
+        volume: &Path,
         listener: RawFd,
         output: RawFd,
         open_files: u64,
     ) -> Jail {
         let attributes =
             ATTRIBUTES.map(|it| format!(":ok:all:{it}:{it}:")).concat() + ":bad:all:::";
+        // A guest that is promised ACLs where there are none refuses all but a file's owner.
+        let has_acls = matches!(share, Share::Volume) && can_hold_acls(volume);
         let own = if self.is_qemus_own {
+            let acls = if has_acls { "posix_acl" } else { "no_posix_acl" };
             format!(
-                "-o source={SHARED} -o cache=none -o xattr -o posix_acl -o announce_submounts
+                "-o source={SHARED} -o cache=none -o xattr -o {acls} -o announce_submounts
                  -o xattrmap={attributes} -o sandbox=chroot -o modcaps=-mknod:-setfcap
                  -o log_level=warn"
             )
         } else {
+            let acls = if has_acls { "--posix-acl" } else { "" };
             format!(
-                "--shared-dir={SHARED} --cache=never --xattr --posix-acl --announce-submounts
+                "--shared-dir={SHARED} --cache=never --xattr {acls} --announce-submounts
                  --xattrmap={attributes} --sandbox=chroot --modcaps=-mknod:-setfcap
                  --log-level=warn --inode-file-handles=never --killpriv-v2"
             )
@@ -158,6 +166,10 @@ impl Virtiofsd {
         let arguments = words.split_whitespace().map(Into::into).collect();
         Jail { program: self.program.clone(), arguments, output, duty: Duty::Files(share) }
     }
+}
+
+fn can_hold_acls(folder: &Path) -> bool {
+    getxattr(folder, "system.posix_acl_access", &mut [0u8; 0]) != Err(Errno::OPNOTSUPP)
 }
 
 fn installed(places: &[&str], package: &str) -> io::Result<PathBuf> {
@@ -186,6 +198,20 @@ fn host_khz() -> io::Result<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn on_kvm_qemu_gets_the_device_and_the_guest_can_make_no_machines() {
+        let [program, kernel, initramfs] = <[PathBuf; 3]>::default();
+        let qemu = Qemu { program, kernel, initramfs, emulated: None };
+        let wiring =
+            Wiring { output: 3, steering: 4, assisting: 5, volume: 6, own_files: 7, tap: 8 };
+        let shape = Shape { memory_mib: 192, cpus: 1, processes: None };
+        let jail = qemu.jail(shape, "02:00:00:00:00:01", &wiring).unwrap();
+        assert!(matches!(jail.duty, Duty::Machine { with_kvm: true, .. }));
+        let line = jail.arguments.join(" ");
+        assert!(line.contains(" -accel kvm -cpu host,vmx=off,svm=off "), "{line}");
+        assert!(!line.contains("tsc"), "{line}");
+    }
 
     #[test]
     fn kvm_is_tried_only_with_the_processors_help() {

@@ -24,6 +24,8 @@ const MAX_MESSAGE_BYTES: u64 = 33 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToGuest {
+    /// The guest is to ask for the time, so that it knows how old the answer can be.
+    CheckClock,
     Time(SystemTime),
     Start(Box<Start>),
     /// An order for one of the server's sockets.
@@ -48,8 +50,9 @@ pub(super) struct Start {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum FromGuest {
-    /// Until this is said, the port loses what it is sent.
+    /// Until this is said, the port loses what it is sent. It also asks for the time.
     Hello,
+    WhatTime,
     Ready,
     /// The reply is empty if the server gave none.
     Answer {

@@ -35,6 +35,7 @@ pub use outfitter::Options;
 pub(crate) use outfitter::Outfitter;
 pub(crate) use relay::SOCKET as RELAY;
 pub(crate) use shape::Shape;
+pub(crate) use warden::TIME_TO_BOOT;
 
 /// The first argument of every [`Part`]. The second says which, in JSON, but for init.
 const WORD: &str = "--part-of-a-machine";

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::process::{Resource, getrlimit};
 use serde::{Deserialize, Serialize};
@@ -26,10 +26,12 @@ use super::relay::{CLERKS, Relay};
 use super::{Role, Shape};
 use crate::network::Card;
 use crate::sandbox::jail::{Jail, Share, Wing};
-use crate::sandbox::{self, Confined, Log, Needs, Process, STATE, printable};
+use crate::sandbox::{self, Log, Needs, Process, STATE, printable};
 use crate::tool::Step;
 
-/// Kerberos and grants need the guest's clock to stay near the host's.
+/// For the server to be ready, in a guest that may be emulated on a busy host.
+pub(crate) const TIME_TO_BOOT: Duration = Duration::from_secs(170);
+/// Leases, Kerberos and grants need the guest's clock to stay near the host's.
 const SET_CLOCK_EVERY: Duration = Duration::from_secs(60);
 /// For the last words of a helper to arrive.
 const TIME_TO_SPEAK: Duration = Duration::from_millis(200);
@@ -101,7 +103,8 @@ pub(super) fn run(
             .try_for_each(|_| events.send(Event::AskedToStop).map_err(io::Error::other))
     })?;
 
-    let (status, why) = steer(&guest, &heard, start, confined).unwrap_or_else(|error| {
+    let steered = steer(&guest, &heard, start, || confined.ready(), TIME_TO_BOOT);
+    let (status, why) = steered.unwrap_or_else(|error| {
         thread::sleep(TIME_TO_SPEAK);
         // The cause is not always the first to be noticed.
         let others = heard.try_iter().take(MAX_CAUSES).filter_map(|event| match event {
@@ -109,7 +112,8 @@ pub(super) fn run(
             Event::Heard(_) | Event::AskedToStop => None,
         });
         let others = String::from_iter(others);
-        (1, format!("the virtual machine failed: {error}{others}\n{}", console.text()))
+        let (how, printed) = (charter.engine(), console.text());
+        (1, format!("the virtual machine failed, {how}: {error}{others}\n{printed}"))
     });
     Relay::close(Path::new(STATE));
     if status != 0 {
@@ -136,8 +140,8 @@ impl Charter {
             let listener = inheritable(UnixListener::bind_addr(&address)?)?;
             let connection = UnixStream::connect_addr(&address)?;
             let (listening, output) = (listener.as_raw_fd(), to_output.as_raw_fd());
-            let daemon = start(self.virtiofsd.jail(share, listening, output, open_files));
-            daemon.map(|daemon| (daemon, connection)).step("start virtiofsd")
+            let jail = self.virtiofsd.jail(share, wing.volume(), listening, output, open_files);
+            start(jail).map(|daemon| (daemon, connection)).step("start virtiofsd")
         };
         let ((of_volume, volume), (of_own_files, own_files)) =
             (serve(Share::Volume)?, serve(Share::OwnFiles)?);
@@ -177,9 +181,12 @@ impl Charter {
 
     fn describe(&self) -> String {
         let Shape { memory_mib, cpus, .. } = self.shape;
-        let how =
-            self.qemu.emulated.as_ref().map_or("on KVM".into(), |why| format!("emulated ({why})"));
+        let how = self.engine();
         format!("starting a virtual machine with {memory_mib}M of memory and {cpus} CPU, {how}")
+    }
+
+    fn engine(&self) -> String {
+        self.qemu.emulated.as_ref().map_or("on KVM".into(), |why| format!("emulated ({why})"))
     }
 }
 
@@ -188,28 +195,34 @@ fn steer(
     guest: &Arc<Sender<UnixStream>>,
     heard: &Receiver<Event>,
     start: Start,
-    confined: Confined,
+    tell_node: impl FnOnce() -> io::Result<()>,
+    patience: Duration,
 ) -> io::Result<(u8, String)> {
-    let (mut start, mut confined) = (Some(start), Some(confined));
+    let (mut start, mut tell_node, began) = (Some(start), Some(tell_node), Instant::now());
     let set_clock = || guest.send(&ToGuest::Time(SystemTime::now()));
     loop {
-        match heard.recv_timeout(SET_CLOCK_EVERY) {
+        let is_booting = tell_node.is_some();
+        let wait =
+            if is_booting { patience.saturating_sub(began.elapsed()) } else { SET_CLOCK_EVERY };
+        match heard.recv_timeout(wait) {
             Ok(Event::Heard(FromGuest::Hello)) => {
                 let start = start.take().ok_or_else(|| io::Error::other("the guest began anew"))?;
                 set_clock().and_then(|()| guest.send(&ToGuest::Start(Box::new(start))))?;
             }
-            Ok(Event::Heard(FromGuest::Ready)) => {
-                confined.take().map_or(Ok(()), Confined::ready)?
-            }
+            Ok(Event::Heard(FromGuest::WhatTime)) => set_clock()?,
+            Ok(Event::Heard(FromGuest::Ready)) => tell_node.take().map_or(Ok(()), |tell| tell())?,
             Ok(Event::Heard(FromGuest::Ended { status, why })) => {
                 return Ok((status, printable(&why.as_bytes()[..why.len().min(MAX_REASON_BYTES)])));
             }
             Ok(Event::Heard(FromGuest::Answer { .. })) => {}
-            Ok(Event::AskedToStop) if confined.is_some() => return Ok((0, String::new())),
+            Ok(Event::AskedToStop) if is_booting => return Ok((0, String::new())),
             Ok(Event::AskedToStop) => guest.send(&ToGuest::Stop)?,
             Ok(Event::Broke(why)) => return Err(io::Error::other(why)),
-            Err(RecvTimeoutError::Timeout) if start.is_some() => {}
-            Err(RecvTimeoutError::Timeout) => set_clock()?,
+            Err(RecvTimeoutError::Timeout) if is_booting => {
+                let late = if start.is_some() { "its kernel" } else { "its server" };
+                return Err(io::Error::other(format!("{late} did not start within {patience:?}")));
+            }
+            Err(RecvTimeoutError::Timeout) => guest.send(&ToGuest::CheckClock)?,
             Err(error) => return Err(io::Error::other(error)),
         }
     }
@@ -249,4 +262,31 @@ fn inheritable(descriptor: impl AsFd) -> io::Result<OwnedFd> {
 fn note(text: &str) {
     let line = format!("{text}\n");
     Log::open(Path::new(STATE)).and_then(|mut log| log.write_all(line.as_bytes())).ok();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How the warden ends if it hears only these from the guest.
+    fn outcome(said: impl IntoIterator<Item = FromGuest>) -> String {
+        let ((ours, _theirs), (events, heard)) = (UnixStream::pair().unwrap(), mpsc::channel());
+        said.into_iter().for_each(|message| events.send(Event::Heard(message)).unwrap());
+        let start = serde_json::json!({"to_serve": [], "id_map": "", "without": [], "open_files": 0,
+            "card": {"mac": "", "mtu": 0, "addresses": [], "neighbours": [], "routes": []}});
+        let (guest, start) = (Arc::new(Sender::new(ours)), serde_json::from_value(start).unwrap());
+        let steered = steer(&guest, &heard, start, || Ok(()), Duration::from_millis(10));
+        steered.map_or_else(|error| error.to_string(), |(status, why)| format!("{status} {why}"))
+    }
+
+    #[test]
+    fn a_guest_that_is_late_or_out_of_turn_is_ended_with_a_reason() {
+        use FromGuest::{Ended, Hello, Ready};
+        assert_eq!(outcome([]), "its kernel did not start within 10ms");
+        assert_eq!(outcome([Hello]), "its server did not start within 10ms");
+        assert_eq!(outcome([Hello, Ready, Ready, Hello]), "the guest began anew");
+        let why = "\0".repeat(2 * MAX_REASON_BYTES);
+        let escaped = "\\0".repeat(MAX_REASON_BYTES);
+        assert!(outcome([Ready, Ended { status: 2, why }]) == format!("2 {escaped}"));
+    }
 }

@@ -26,6 +26,10 @@ use crate::tool::Step;
 /// For a port to appear. The node gives up sooner.
 const TIME_TO_START: Duration = Duration::from_secs(600);
 
+/// Files get their times from the host. Were the guest's clock behind, the server would take a client's
+/// own change for a later one of somebody else's, and break its lease. This is more than a minute's drift.
+const CLOCK_LEAD: Duration = Duration::from_millis(100);
+
 type Host = Arc<Sender<File>>;
 
 /// An error from this goes to the console, and the kernel then ends the machine.
@@ -36,11 +40,16 @@ pub(super) fn run() -> io::Result<Infallible> {
     system::boot()?;
     let port = open_port(STEERING_PORT)?;
     let host = Arc::new(Sender::new(port.try_clone()?));
+    let mut asked = Instant::now();
     host.send(&FromGuest::Hello)?;
     let (mut port, mut server) = (BufReader::new(port), None);
     while let Some(message) = receive(&mut port)? {
         match message {
-            ToGuest::Time(now) => system::set_clock(now)?,
+            ToGuest::CheckClock => {
+                asked = Instant::now();
+                host.send(&FromGuest::WhatTime)?;
+            }
+            ToGuest::Time(then) => system::set_clock(then + asked.elapsed() + CLOCK_LEAD)?,
             ToGuest::Start(orders) => match start(&orders) {
                 Ok(process) => server = Some(watch(process, &host)?),
                 Err(error) => host.send(&last_word(error))?,
