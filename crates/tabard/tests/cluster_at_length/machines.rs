@@ -29,6 +29,8 @@ fn a_virtual_machine_on_ceph_is_fenced_and_taken_over_with_its_handles() {
         let file = nfs.create(&root, "file", How::Exclusive(7)).unwrap().handle;
         nfs.write(&file, 0, b"text", Stable::FileSync).unwrap();
 
+        assert_eq!(Node::client(10, 1000).lookup(&root, "file").unwrap().handle, file);
+
         // Its guest runs on.
         let old = site.machines[first].server().as_raw_pid();
         site.machines[first].node.signal(Signal::STOP);

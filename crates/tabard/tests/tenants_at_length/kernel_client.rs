@@ -1,6 +1,6 @@
 //! The guest mounts tenants of a node on the host.
 
-use testkit::{Guest, Node, shell, with_guest};
+use testkit::{Guest, Node, Signal, shell, with_guest};
 
 use crate::{TABARD, assert_has, failure};
 
@@ -89,8 +89,11 @@ fn keeps_lock_and_data(first: &str) {
             write("first");
             node.restart();
             write("node");
-            node.crash_tenant(name);
+            // The write waits for the next server, and longer than a test would: a guest must boot.
+            let dead = node.signal_tenant(name, Signal::KILL);
+            node.wait_for_log(&format!("{name}: the server ended"));
             write("crash");
+            assert_ne!(node.pid_of(name), dead);
             node.tenant(&format!("suspend {name}"));
             node.tenant(&format!("set {name} --isolation sandbox"));
             node.tenant(&format!("resume {name}"));

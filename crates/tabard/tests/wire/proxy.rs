@@ -1,6 +1,6 @@
 //! `nfs://` sources, with another Tabard or Ganesha as the upstream.
 
-mod conformance;
+pub(crate) mod conformance;
 mod ganesha;
 mod handles;
 mod outages;

@@ -2,12 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use testkit::client::nfs3::{Error, Stable};
+use testkit::client::nfs_acl::{ACCESS, NfsAcl};
+use testkit::client::nfs3::{Error, SetAttrs, Stable};
 use testkit::{Node, Signal, isolated, shell};
 
 use super::{VOLUME, board, client, fill, node, pid_of_part};
 use crate::grants::{assert_fails, done};
-use crate::site::{Shorthand, TABARD, patiently};
+use crate::site::{Shorthand, TABARD, USER, patiently};
+use crate::strace::Strace;
 
 for_both_kinds!(commands_need_no_node, plug_ins_load);
 
@@ -48,11 +50,14 @@ fn commands_need_no_node(kind: &str) {
 
 /// The one boot that is not left to scripts/test-vm.
 #[test]
-fn a_tenant_switches_both_ways_with_its_data_users_and_handles() {
+fn a_tenant_switches_both_ways_with_its_data_owners_acls_users_and_handles() {
     isolated(|| {
         let node = node();
         board(&node, "sandbox", "--allow 192.0.2.1 -o smb=data");
-        fill(&node, "mkdir -p a/b; echo first > a/b/file");
+        fill(
+            &node,
+            "mkdir -p a/b; echo first > a/b/file; chown 7:8 a/b/file; setfacl -m u:9:- a/b/file",
+        );
         super::add_alice(&node);
         let root = client(0).mount("/").unwrap();
         let first = client(0).walk(&root, "a/b/file").unwrap();
@@ -62,13 +67,18 @@ fn a_tenant_switches_both_ways_with_its_data_users_and_handles() {
         let nfs = client(0);
         assert_eq!(patiently(|| nfs.getattr(&first)), Ok(attrs));
         assert_eq!(nfs.cat(&first).unwrap(), "first\n");
-        let second = nfs.touch(&root, "second").unwrap().handle;
+        assert_eq!(client(9).cat(&first), Err(Error::Acces));
+        let second = client(USER).touch(&root, "second").unwrap().handle;
         nfs.put(&second, "from the guest").unwrap();
+        let barring = "owner:1000:6 user:9:0 owning:1000:4 mask:0:4 other:0:4";
+        NfsAcl { rpc: &nfs.rpc, version: 3 }.setacl(&second, ACCESS, barring, "").unwrap();
         assert!(done(node.run("user list --tenant acme")).starts_with("alice"));
         pid_of_part(&node, "qemu");
 
         node.tenant("set acme --isolation sandbox");
         assert_eq!(patiently(|| client(0).cat(&second)).unwrap(), "from the guest");
+        assert_eq!(client(0).getattr(&second).map(|it| (it.uid, it.gid)), Ok((USER, USER)));
+        assert_eq!(client(9).cat(&second), Err(Error::Acces));
         assert_eq!(client(0).mount("/").unwrap(), root);
         assert!(done(node.run("user list --tenant acme")).starts_with("alice"));
         assert_eq!(shell("pgrep -c 'qemu|virtiofsd' || :"), "0");
@@ -130,6 +140,35 @@ fn a_stable_write_is_synced_on_the_host_and_a_full_volume_says_so_at_once() {
         assert_eq!((0..=65).find_map(|n| write(n).err()), Some(Error::NoSpc));
         nfs.remove(&root, "file").unwrap();
         testkit::wait_for("room", || (nfs.fsstat(&root).unwrap().bytes[1] > 8 << 20).then_some(()));
+    });
+}
+
+#[test]
+#[ignore = "scripts/test-vm runs it"]
+fn no_change_is_acknowledged_if_the_hosts_sync_fails() {
+    isolated(|| {
+        let node = node();
+        board(&node, "vm", "--allow 192.0.2.1");
+        fill(&node, "touch file old gone; ln -s file link");
+        let (nfs, root) = (client(0), client(0).mount("/").unwrap());
+        let [file, link] = ["file", "link"].map(|name| nfs.walk(&root, name).unwrap());
+        let before = nfs.write(&file, 0, b"text", Stable::Unstable).unwrap().verifier;
+
+        // The daemon's filter would kill it for the call that strace puts in by default.
+        let (virtiofsd, fail) = (pid_of_part(&node, "virtiofsd"), "error=EIO:syscall=getpid");
+        let failing = Strace::tamper(virtiofsd, "fsync,fdatasync,syncfs", fail);
+        let errors = [
+            nfs.commit(&file).err(),
+            nfs.write(&file, 0, b"more", Stable::FileSync).err(),
+            nfs.setattr(&file, SetAttrs::mode(0o600), None).err(),
+            nfs.setattr(&link, SetAttrs::owner(Some(7), None), None).err(),
+            nfs.touch(&root, "new").err(),
+            nfs.rename(&root, "old", &root, "moved").err(),
+            nfs.remove(&root, "gone").err(),
+        ];
+        assert_eq!(errors, [Some(Error::Io); 7]);
+        drop(failing);
+        assert_ne!(nfs.commit(&file).unwrap(), before);
     });
 }
 

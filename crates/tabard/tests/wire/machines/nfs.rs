@@ -6,20 +6,21 @@ use testkit::certificates::Authority;
 use testkit::client::gss::{Service, Session};
 use testkit::client::nfs_acl::{ACCESS, DEFAULT, NfsAcl};
 use testkit::client::nfs3::{Error, How, Nfs3, SetAttrs, Stable};
-use testkit::client::nfs4::{self, Locker, Nfs4, Open, Status, op, share};
+use testkit::client::nfs4::{self, Callbacks, Delegation, Locker, Nfs4, Open, Status, op, share};
 use testkit::client::nlm::{self, Nlm};
 use testkit::client::rpc::{Auth, Client, Route};
 use testkit::client::tls::{SERVER_NAME, Tls};
 use testkit::client::xdr::Raw;
 use testkit::{Kdc, Node, shell};
 
-use super::{VOLUME, board, caller, client, fill, node, route};
+use super::{ADDRESS, VOLUME, board, caller, client, fill, node, route};
 use crate::grants::done;
 use crate::nfs4_files::samples::by_handle;
+use crate::proxy::conformance::{BEYOND_NFS_3, check, folders};
 use crate::samples::{PROCEDURES, SAMPLES, Samples};
 use crate::site::{Shorthand, USER, patiently};
 
-for_both_kinds!(files, kerberos_tls_and_grants, bridged_ipv6);
+for_both_kinds!(files, conformance, no_acls_on_the_volume, kerberos_tls_and_grants, bridged_ipv6);
 
 /// One boot serves them all.
 fn files(kind: &str) {
@@ -39,6 +40,7 @@ fn files(kind: &str) {
     owners_groups_and_acls(&node);
     handles_of_deleted_files();
     locks();
+    assert_eq!(is_delegated("long"), kind == "sandbox");
     space();
     // Enough for virtiofsd to start all its threads.
     let shape = "--connections 8 --depth 4 --operations 500 --files 300 --file-size 1M";
@@ -154,9 +156,46 @@ fn locks() {
     assert_eq!(over_nlm.lock(&lock), nlm::Status::Denied);
 }
 
+fn is_delegated(name: &str) -> bool {
+    let nfs = Nfs4::new(caller(0, &[]), 2);
+    let _callbacks = Callbacks::back_channel(&nfs, route());
+    let open = Open::named(name, share::READ | share::WANT_READ_DELEGATION);
+    let opened = nfs.open(&nfs.mount("/").unwrap(), &open).unwrap();
+    matches!(opened.granted.delegation, Delegation::Read { .. })
+}
+
 fn space() {
     let (nfs, root) = (client(0), client(0).mount("/").unwrap());
     assert_eq!(nfs.fsstat(&root).unwrap().bytes[0] >> 20, 256);
+}
+
+/// The suite that every driver passes, with the proxy as the tenant's client.
+fn conformance(kind: &str) {
+    let node = node();
+    board(&node, kind, "--allow * -o async,insecure");
+    fill(&node, &folders());
+    // Linux lets only the host's root make a device, or write and keep a file's set-id bits.
+    let of_hosts_root = ["making::only_root_makes_devices", "data::writing_clears_set_id_bits"];
+    let exceptions = [BEYOND_NFS_3, &of_hosts_root].concat();
+    check(&ADDRESS.to_string(), "/".as_ref(), Some(2049), &exceptions);
+}
+
+/// As on CephFS and GlusterFS.
+fn no_acls_on_the_volume(kind: &str) {
+    let node = node();
+    board(&node, "sandbox", "--allow 192.0.2.1");
+    let root = node.tenant("show acme")["host_id"].clone();
+    node.tenant("suspend acme");
+    node.sh(&format!("mount -t ramfs -o mode=777 ramfs {VOLUME}; chown {root}:{root} {VOLUME}"));
+    node.tenant(&format!("set acme --isolation {kind}"));
+    node.tenant("resume acme");
+
+    let (nfs, root) = (client(USER), client(USER).mount("/").unwrap());
+    let file = nfs.create(&root, "file", How::Guarded(SetAttrs::mode(0o664))).unwrap().handle;
+    nfs.put(&file, "text").unwrap();
+    assert_eq!(client(5).cat(&file).unwrap(), "text");
+    assert_eq!(client(5).put(&file, "more"), Err(Error::Acces));
+    assert_eq!(Nfs3::new(caller(5, &[USER])).put(&file, "more"), Ok(()));
 }
 
 fn kerberos_tls_and_grants(kind: &str) {

@@ -1,14 +1,39 @@
 //! SMB is the same in both kinds of tenant.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use testkit::smb::{Outcome, PASSWORD, smbtorture_at};
+use testkit::smb::status::SUCCESS;
+use testkit::smb::{Client, Create, Outcome, PASSWORD, smbtorture_at};
 
-use super::{ADDRESS, add_alice, board, fill, node};
+use super::{ADDRESS, add_alice, board, client, fill, node};
+use crate::site::{Shorthand, patiently};
+use crate::smb::claims::{Claims, EVERYTHING, HANDLES};
 use crate::smb::torture::MUST_PASS;
 use crate::tenants::shares::smbclient;
 
-for_both_kinds!(copies_signed_and_sealed, torture_of_files, torture_of_sharing);
+for_both_kinds!(copies_signed_and_sealed, only_others_break_a_lease);
+
+/// Makes a test of each group of smbtorture's suites. A group shares a boot.
+macro_rules! groups {
+    ($($name:ident: $suites:expr,)*) => {
+        for_both_kinds!($($name),*);
+        $(fn $name(kind: &str) {
+            torture(kind, &$suites);
+        })*
+        const GROUPS: &[&[&str]] = &[$(&$suites),*];
+    };
+}
+
+groups! {
+    torture_of_files: ["delete-on-close-perms", "getinfo", "read", "rw", "setinfo", "streams", "ioctl"],
+    torture_of_making: ["acls", "create"],
+    torture_of_listings: ["dir"],
+    torture_of_notification: ["notify"],
+    torture_of_sharing: ["compound", "lock", "rename", "sharemode", "timestamps"],
+    torture_of_sessions: ["connect", "credits", "durable-open", "durable-v2-open", "session"],
+    torture_of_leases: ["lease"],
+    torture_of_oplocks: ["oplock"],
+}
 
 fn copies_signed_and_sealed(kind: &str) {
     let node = node();
@@ -35,14 +60,44 @@ fn copies_signed_and_sealed(kind: &str) {
     }
 }
 
-fn torture_of_files(kind: &str) {
-    let suites =
-        ["connect", "delete-on-close-perms", "getinfo", "read", "rw", "setinfo", "streams"];
-    torture(kind, &suites);
+fn only_others_break_a_lease(kind: &str) {
+    let node = node();
+    board(&node, kind, "--allow * -o smb=data");
+    fill(&node, "touch file; chmod 666 file");
+    add_alice(&node);
+    let lease = || {
+        let mut alice = Client::connect((ADDRESS, 445).into());
+        assert_eq!(alice.negotiate(&[0x311]).status, SUCCESS);
+        assert_eq!([alice.log_in("alice", PASSWORD), alice.tree_connect("data")], [SUCCESS; 2]);
+        let (file, cached) = alice.lease(Create::to_write("file"));
+        assert_eq!(cached, EVERYTHING);
+        (alice, file)
+    };
+    let (mut alice, file) = lease();
+    for _ in 0..10 {
+        alice.write(file, 0, b"own").unwrap();
+        // An open looks for changes at once.
+        assert_eq!(alice.lease(Create::to_write("file")).1, EVERYTHING);
+    }
+    fill(&node, "echo new > file; chmod 666 file");
+    // The name now leads to another file.
+    assert_eq!(alice.hear_break() & HANDLES, 0);
+    drop(alice);
+
+    let (mut alice, nfs) = (lease().0, client(0));
+    let file = nfs.walk(&nfs.mount("/").unwrap(), "file").unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| patiently(|| client(0).put(&file, "newer")).unwrap());
+        let kept = alice.hear_break();
+        assert_ne!(kept, EVERYTHING);
+        alice.acknowledge(kept);
+    });
 }
 
-fn torture_of_sharing(kind: &str) {
-    torture(kind, &["compound", "lock", "rename", "sharemode"]);
+#[test]
+fn no_suite_of_a_plain_server_is_left_out() {
+    let due = BTreeSet::from_iter(MUST_PASS.lines().filter_map(|name| name.split('.').nth(1)));
+    assert_eq!(BTreeSet::from_iter(GROUPS.concat()), due);
 }
 
 /// All of these suites that must pass on a plain server.
@@ -60,5 +115,5 @@ fn torture(kind: &str, suites: &[&str]) {
         missed.extend(due.into_iter().map(|name| (name, outcomes.remove(name))));
     }
     missed.retain(|_, outcome| *outcome != Some(Outcome::Passed));
-    assert!(missed.is_empty(), "{missed:#?}");
+    assert!(missed.is_empty(), "{missed:#?}\n{:#}", node.tenant("show acme --log 100"));
 }

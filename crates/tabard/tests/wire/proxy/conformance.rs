@@ -10,8 +10,10 @@ use vfs::{Caller, Fs};
 
 use crate::site::{Site, Tree};
 
+const LOOPBACK: &str = "127.0.0.1";
+
 /// These need what NFSv3 has no way to ask for: holes, extended attributes, or a time before 1970.
-const BEYOND_NFS_3: &[&str] = &[
+pub(crate) const BEYOND_NFS_3: &[&str] = &[
     "attributes::only_the_owner_picks_times",
     "extents::changes_clear_set_id_bits",
     "extents::punching_frees_space_and_keeps_the_size",
@@ -35,7 +37,7 @@ const GANESHAS_OWN: &[&str] = &[
 #[test]
 fn in_front_of_tabard() {
     let upstream = Site::new("rw,async,no_root_squash", &folders());
-    check(&upstream.tree.path(""), Some(upstream.server.port()), BEYOND_NFS_3);
+    check(LOOPBACK, &upstream.tree.path(""), Some(upstream.server.port()), BEYOND_NFS_3);
 }
 
 #[test]
@@ -44,20 +46,20 @@ fn in_front_of_ganesha() {
     isolated(|| {
         let tree = Tree::new(&folders());
         let _filer = Filer::start(&tree.path(""));
-        check(&tree.path(""), None, &[BEYOND_NFS_3, GANESHAS_OWN].concat());
+        check(LOOPBACK, &tree.path(""), None, &[BEYOND_NFS_3, GANESHAS_OWN].concat());
     });
 }
 
-fn folders() -> String {
+pub(crate) fn folders() -> String {
     format!("mkdir -m 1777 $(seq 0 {})", CASES.len())
 }
 
-fn check(top: &Path, port: Option<u16>, exceptions: &[&str]) {
+pub(crate) fn check(host: &str, top: &Path, port: Option<u16>, exceptions: &[&str]) {
     let mut failed = Vec::new();
     let applies = |case: &&Case| !exceptions.iter().any(|it| case.name.starts_with(it));
     for (number, case) in CASES.iter().filter(applies).enumerate() {
         let short_ids = case.name.starts_with("identity::") && port.is_some();
-        let proxy = driver(&top.join(number.to_string()), port, short_ids);
+        let proxy = driver_for(host, &top.join(number.to_string()), port, short_ids);
         let run = || (case.run)(&proxy as &dyn Fs);
         if catch_unwind(AssertUnwindSafe(run)).is_err() {
             failed.push(case.name);
@@ -67,9 +69,13 @@ fn check(top: &Path, port: Option<u16>, exceptions: &[&str]) {
 }
 
 pub(super) fn driver(path: &Path, port: Option<u16>, short_ids: bool) -> Proxy {
+    driver_for(LOOPBACK, path, port, short_ids)
+}
+
+fn driver_for(host: &str, path: &Path, port: Option<u16>, short_ids: bool) -> Proxy {
     let proxy = Proxy::new(ProxySettings {
         name: "the upstream".into(),
-        host: "127.0.0.1".into(),
+        host: host.into(),
         port,
         mount_port: None,
         path: path.into(),
