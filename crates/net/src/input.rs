@@ -16,6 +16,13 @@ pub struct Record {
     range: Range<usize>,
 }
 
+/// For calling a [`Service`] without a socket, as the fuzzers do.
+impl From<Vec<u8>> for Record {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { range: 0..bytes.len(), buffer: Arc::new(bytes) }
+    }
+}
+
 impl Record {
     pub fn bytes(&self) -> &[u8] {
         &self.buffer[self.range.clone()]

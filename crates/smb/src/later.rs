@@ -32,6 +32,7 @@ struct State {
     serial: u64,
     threads: usize,
     busy: usize,
+    is_hurried: bool,
 }
 
 /// Dropping it withdraws its job, unless that has begun.
@@ -45,6 +46,12 @@ impl Later {
 
     pub(crate) fn after(&self, delay: Duration, job: impl FnOnce() + Send + 'static) -> Timer {
         Timer(Arc::downgrade(&self.0), self.add(Instant::now() + delay, Box::new(job)))
+    }
+
+    /// From now on every job is due at once, and no thread waits for more.
+    pub(crate) fn hurry(&self) {
+        self.0.state.lock().is_hurried = true;
+        self.0.changed.notify_all();
     }
 
     fn add(&self, due: Instant, job: Job) -> Key {
@@ -73,8 +80,9 @@ impl Later {
         let mut state = self.0.state.lock();
         let mut worked = Instant::now();
         loop {
-            let now = Instant::now();
-            if let Some(due) = state.jobs.first_entry().filter(|first| first.key().0 <= now) {
+            let (now, is_hurried) = (Instant::now(), state.is_hurried);
+            if let Some(due) = state.jobs.first_entry().filter(|it| is_hurried || it.key().0 <= now)
+            {
                 let job = due.remove();
                 self.run(&mut state, job);
                 worked = Instant::now();
@@ -82,7 +90,7 @@ impl Later {
             }
             let next = state.jobs.keys().next().map(|(due, _)| *due);
             let is_needed = next.is_some() && state.threads - state.busy == 1;
-            if !is_needed && now >= worked + RETIRE_AFTER {
+            if !is_needed && (is_hurried || now >= worked + RETIRE_AFTER) {
                 state.threads -= 1;
                 self.0.changed.notify_one();
                 return;

@@ -67,6 +67,11 @@ impl Smb {
         }
     }
 
+    /// Has every time-out fall due now. With this the fuzzers see that nothing is kept for good.
+    pub fn expire(&self) {
+        self.0.later.hurry();
+    }
+
     pub fn sessions(&self) -> Vec<SessionReport> {
         let sessions: Vec<_> = self.0.sessions.lock().values().cloned().collect();
         let reports = sessions.iter().map(|session| SessionReport {

@@ -303,7 +303,8 @@ impl Rejection {
     pub const TOO_WEAK: Self = Self::Auth(5);
 }
 
-pub(super) fn open_reply(mut reply: Reader) -> Result<Reader, Rejection> {
+/// From just after the xid.
+pub fn open_reply(mut reply: Reader) -> Result<Reader, Rejection> {
     assert_eq!(reply.u32(), 1, "a message that is no reply");
     let accepted = !reply.bool();
     if accepted {
