@@ -15,6 +15,7 @@ use crate::tool::Step;
 
 const QEMU: [&str; 2] = ["/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64"];
 const VIRTIOFSD: [&str; 2] = ["/usr/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd"];
+const PROCESSORS: &str = "/proc/cpuinfo";
 
 /// So many of a guest's calls can wait for the disk at once.
 const FILE_THREADS: usize = 8;
@@ -71,6 +72,9 @@ impl Qemu {
         let program = installed(&QEMU, "qemu-system-x86")?;
         let emulated = match emulate {
             true => Some("the node has --vm-emulate".into()),
+            false if !can_virtualise(&fs::read_to_string(PROCESSORS)?) => {
+                Some("the processor offers neither VMX nor SVM".into())
+            }
             false => sys::machine::check_kvm().err().map(|why| format!("/dev/kvm: {why}")),
         };
         Ok(Self { program, kernel, initramfs, emulated })
@@ -163,11 +167,30 @@ fn installed(places: &[&str], package: &str) -> io::Result<PathBuf> {
     })
 }
 
+/// Some hosts that are guests themselves have a KVM without either. It makes machines, in which a
+/// stock kernel never finishes starting.
+fn can_virtualise(processors: &str) -> bool {
+    let flags = processors.lines().filter(|line| line.starts_with("flags"));
+    flags.flat_map(str::split_whitespace).any(|flag| matches!(flag, "vmx" | "svm"))
+}
+
 /// An emulated guest reads the host's cycle counter, and hangs if it fails to measure its rate, as it
 /// does on a busy host. The host's kernel shows twice the MHz as BogoMIPS.
 fn host_khz() -> io::Result<f64> {
-    let processors = fs::read_to_string("/proc/cpuinfo")?;
+    let processors = fs::read_to_string(PROCESSORS)?;
     let rate = |line: &str| line.strip_prefix("bogomips")?.split_once(':')?.1.trim().parse().ok();
     let bogomips: Option<f64> = processors.lines().find_map(rate);
     bogomips.map(|it| it * 500.0).ok_or_else(|| io::Error::other("/proc/cpuinfo has no bogomips"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kvm_is_tried_only_with_the_processors_help() {
+        assert!(can_virtualise("model\t: 85\nflags\t\t: fpu vmx sse\n"));
+        assert!(can_virtualise("flags\t\t: fpu svm\n"));
+        assert!(!can_virtualise("model name\t: svm\nflags\t\t: fpu hypervisor svm_lock\n"));
+    }
 }
