@@ -25,6 +25,7 @@ impl Tree {
             let rest = file.attrs.size.saturating_sub(at.offset).try_into().unwrap_or(count);
             let mut bytes = Vec::with_capacity(count.min(rest));
             self.fs.read(cx, file, at.offset, count, &mut bytes)?;
+            activity::note_read(bytes.len());
             Ok(bytes)
         })
     }
@@ -47,6 +48,7 @@ impl Tree {
             let offset = if appends { file.attrs.size } else { at.offset };
             let written = self.fs.write(&watchful(cx), file, offset, data, Stability::Unstable)?;
             note_unsynced(handle, &written);
+            activity::note_written(written.count);
             if flags & libc::O_DSYNC != 0 {
                 let data_only = flags & libc::O_SYNC != libc::O_SYNC;
                 // Starting over would append the data twice.

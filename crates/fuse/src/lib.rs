@@ -5,6 +5,7 @@
 //! `docs/mounting.md` has the rules.
 
 mod attributes;
+mod counting;
 mod credentials;
 mod crew;
 mod data;

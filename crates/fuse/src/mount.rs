@@ -25,6 +25,8 @@ const LAST_CALLS: Duration = Duration::from_secs(2);
 pub struct Settings {
     /// What the mount table shows as the source.
     pub name: String,
+    /// What its calls are counted under.
+    pub counted_as: String,
     pub views: Views,
     /// Nothing else changes the source while it is mounted.
     pub is_sole_writer: bool,

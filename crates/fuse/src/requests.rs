@@ -5,15 +5,17 @@ mod dispatch;
 use std::io;
 use std::sync::Arc;
 
+use activity::Operation;
 use fuser::{Errno, InitFlags, KernelConfig, ReplyEmpty, Request};
 use vfs::Cx;
 
+use crate::counting::counted;
 use crate::credentials::Asker;
 use crate::crew::Crew;
 use crate::data::Cursor;
 use crate::listing::Page;
 use crate::locking::{Waits, Wish};
-use crate::refusal::{Outcome, patiently};
+use crate::refusal::Outcome;
 use crate::replies::Reply;
 use crate::tree::Tree;
 
@@ -65,37 +67,52 @@ impl Requests {
     /// Answers a request as the user who made it.
     fn as_asker<T>(
         &self,
+        what: Operation,
         request: &Request,
         reply: impl Reply<T>,
         work: impl Fn(&Tree, &Cx) -> Outcome<T> + Send + 'static,
     ) {
-        self.as_asker_unless_own(request, reply, |reply| reply.send(Err(Errno::EACCES)), work);
+        self.as_asker_unless_own(
+            what,
+            request,
+            reply,
+            |reply| reply.send(Err(Errno::EACCES)),
+            work,
+        );
     }
 
     /// A request of this process's own gets `own` at once. It must never wait for the crew.
     fn as_asker_unless_own<T, R: Reply<T>>(
         &self,
+        what: Operation,
         request: &Request,
         reply: R,
         own: impl FnOnce(R),
         work: impl Fn(&Tree, &Cx) -> Outcome<T> + Send + 'static,
     ) {
         match Asker::of(request) {
-            Ok(Asker::User(who)) => self.answer(reply, move |it| work(it, &it.cx(who.caller()))),
+            Ok(Asker::User(who)) => {
+                self.answer(what, reply, move |it| work(it, &it.cx(who.caller())))
+            }
             Ok(Asker::ThisProcess) => own(reply),
             Err(errno) => reply.send(Err(errno)),
         }
     }
 
-    fn answer<T>(&self, reply: impl Reply<T>, work: impl Fn(&Tree) -> Outcome<T> + Send + 'static) {
+    fn answer<T>(
+        &self,
+        what: Operation,
+        reply: impl Reply<T>,
+        work: impl Fn(&Tree) -> Outcome<T> + Send + 'static,
+    ) {
         let tree = Arc::clone(&self.tree);
-        self.crew.run(move || reply.send(patiently(|| work(&tree))));
+        self.crew.run(move || reply.send(counted(&tree.activity, what, || work(&tree))));
     }
 
     fn list(&self, from: Cursor, mut page: impl Page) {
         let tree = Arc::clone(&self.tree);
         self.crew.run(move || {
-            let result = patiently(|| tree.list(from, &mut page));
+            let result = counted(&tree.activity, Operation::List, || tree.list(from, &mut page));
             page.finish(result);
         });
     }
@@ -104,7 +121,8 @@ impl Requests {
         let (tree, waits) = (Arc::clone(&self.tree), Arc::clone(&self.waits));
         let request = request.request_id();
         self.crew.run(move || {
-            match (patiently(|| tree.try_lock(wish)), tree.handles.get(wish.handle)) {
+            let is_taken = counted(&tree.activity, Operation::Lock, || tree.try_lock(wish));
+            match (is_taken, tree.handles.get(wish.handle)) {
                 (Ok(true), _) => reply.ok(),
                 (Ok(false), Ok(handle)) if may_wait => waits.add(request, wish, handle, reply),
                 (Ok(false), _) => reply.error(Errno::EAGAIN),

@@ -24,6 +24,7 @@ pub(crate) struct Tree {
     pub settings: Settings,
     pub inodes: Mutex<Inodes>,
     pub handles: Handles,
+    pub activity: activity::Export,
     pub is_immutable: bool,
     /// Whether the kernel may keep names and attributes, and show them to any user.
     pub is_cached: bool,
@@ -48,6 +49,7 @@ impl Tree {
             fs,
             inodes: Mutex::default(),
             handles: Handles::new(arbiter, settings.max_open),
+            activity: activity::Export::new(&settings.counted_as),
             is_immutable: volume.immutable,
             is_cached: (volume.immutable || settings.is_sole_writer)
                 && settings.views == Views::Alike,

@@ -8,6 +8,7 @@ mod acl;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use activity::Cause;
 use identity::Accounts;
 use rules::IdKind::{Group, User};
 use rules::{IdKind, IdMap, Mapped};
@@ -38,7 +39,7 @@ impl RangeMap {
 
     /// Runs `call` as the server user that the caller becomes.
     pub fn enter<T>(&self, cx: &Cx, call: impl FnOnce(&Cx) -> Result<T>) -> Result<T> {
-        let mapped = self.mapped(cx).ok_or(Error::Denied)?;
+        let mapped = self.mapped(cx).ok_or_else(|| refuse(cx))?;
         // A caller that ends up anonymous has not been shown to be the user with that id.
         let managed = if mapped.anonymous { None } else { self.managed_groups(cx, mapped.uid)? };
         let (gid, groups) = match managed.as_deref() {
@@ -69,7 +70,8 @@ impl RangeMap {
 
     fn managed_groups(&self, cx: &Cx, uid: u32) -> Result<Option<Arc<[u32]>>> {
         let Some(source) = &self.groups else { return Ok(None) };
-        let user = source.user_by_uid(uid, cx.will_block).map_err(|_| Error::Delay)?;
+        let user = source.user_by_uid(uid, cx.will_block);
+        let user = user.map_err(|_| noted(Cause::NameService, Error::Delay))?;
         Ok(user.map(|identity::User { groups, .. }| {
             if self.map.root_squash && groups.contains(&0) {
                 groups.iter().map(|&gid| if gid == 0 { self.map.anon_gid } else { gid }).collect()
@@ -80,7 +82,8 @@ impl RangeMap {
     }
 
     fn owner_inward(&self, kind: IdKind, id: Option<u32>) -> Result<Option<u32>> {
-        id.map(|id| self.map.owner_inward(kind, id).ok_or(Error::Invalid)).transpose()
+        let unmapped = || noted(Cause::UnmappedId, Error::Invalid);
+        id.map(|id| self.map.owner_inward(kind, id).ok_or_else(unmapped)).transpose()
     }
 
     /// Tools such as `cp -p` set the owner that they see. That is no change, even where the id
@@ -133,6 +136,16 @@ impl RangeMap {
     }
 }
 
+fn refuse(cx: &Cx) -> Error {
+    noted(if cx.may_only_mount { Cause::NoGrant } else { Cause::UnmappedId }, Error::Denied)
+}
+
+#[cold]
+fn noted(cause: Cause, answer: Error) -> Error {
+    activity::note_refusal(cause);
+    answer
+}
+
 impl Fs for RangeMap {
     fn root(&self, cx: &Cx) -> Result<Node> {
         Ok(self.node_outward(self.enter_to_mount(cx, |cx| self.inner.root(cx))?))
@@ -141,7 +154,7 @@ impl Fs for RangeMap {
     fn resolve(&self, cx: &Cx, id: &NodeId) -> Result<Node> {
         let node = self.enter_to_mount(cx, |cx| self.inner.resolve(cx, id))?;
         if !node.attrs.is_dir() && self.may_only_mount(cx) {
-            return Err(Error::Denied);
+            return Err(refuse(cx));
         }
         Ok(self.node_outward(node))
     }

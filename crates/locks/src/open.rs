@@ -10,7 +10,7 @@ use crate::file::{Claims, File};
 use crate::holder::serial;
 use crate::ranges::{Edit, Lock, WHOLE_FILE, overlap};
 use crate::shares::{Scope, Share};
-use crate::{Caching, Conflict, FileTally, Holder};
+use crate::{Caching, Conflict, FileTally, Hold, Holder};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OpenError {
@@ -158,6 +158,18 @@ impl Open {
     /// Whether any owner has.
     pub fn holds_any_locks(&self) -> bool {
         self.file.claims.lock().ranges.through(self.serial, (self.holder, 0)).next().is_some()
+    }
+
+    /// Each lock that was taken through this open, with its owner.
+    pub fn locks(&self) -> Vec<(u64, ByteRange, LockMode)> {
+        let claims = self.file.claims.lock();
+        let locks = claims.ranges.through(self.serial, (self.holder, 0));
+        locks.map(|lock| (lock.owner.1, lock.range, lock.mode)).collect()
+    }
+
+    pub fn reservation(&self) -> Hold {
+        let Share { access, deny } = *self.share.lock();
+        Hold::Open { access, deny }
     }
 
     /// What `owner` holds within `range`, in order.

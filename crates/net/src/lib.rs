@@ -31,7 +31,7 @@ pub use connection::{Connection, SendError};
 pub use input::Record;
 pub use limits::{Limits, MAX_FRAGMENTS, MAX_RECORD};
 pub use listener::{is_reserved_port, listen};
-pub use server::{Server, Stats};
+pub use server::{Gauge, Server, Stats};
 pub use service::{Fragment, Outcome, Request, Service};
 pub use splice::Splice;
 pub use tls::{Certified, Loan, Tls, TlsError, Transport};

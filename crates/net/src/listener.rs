@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+use activity::Cause;
 use parking_lot::MutexGuard;
 use rustix::event::epoll::{self, EventFlags};
 use rustix::io::Errno;
@@ -116,6 +117,7 @@ fn admit(
         if !address_is_full && roster.len() < shared.limits.connections {
             break;
         }
+        activity::count_refusal(Cause::ConnectionLimit);
         if !displace(&mut state, Some(peer.ip()), address_is_full) {
             return Err(io::Error::other("there are too many, and none is idle"));
         }

@@ -28,6 +28,10 @@ impl Roster {
         self.by_address.get(&address).map_or(0, BTreeMap::len)
     }
 
+    pub(crate) fn counts(&self) -> impl Iterator<Item = (IpAddr, usize)> {
+        self.by_address.iter().map(|(address, connections)| (*address, connections.len()))
+    }
+
     pub(crate) fn insert(&mut self, token: Token, address: IpAddr, used: Stamp) {
         self.all.insert(used, token);
         self.by_address.entry(address).or_default().insert(used, token);

@@ -32,6 +32,9 @@ pub struct Server {
     watchdog: Option<JoinHandle<()>>,
 }
 
+/// Lets another thread look at a server.
+pub struct Gauge(Arc<Shared>);
+
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub struct Stats {
     pub connections: usize,
@@ -172,13 +175,11 @@ impl Server {
     }
 
     pub fn stats(&self) -> Stats {
-        let state = self.shared.state.lock();
-        Stats {
-            connections: state.schedule.roster().len(),
-            calls: self.shared.calls.load(Relaxed),
-            workers: state.crew.threads,
-            buffered_bytes: state.schedule.total().held,
-        }
+        self.gauge().stats()
+    }
+
+    pub fn gauge(&self) -> Gauge {
+        Gauge(Arc::clone(&self.shared))
     }
 
     /// Stops accepting and reading, lets running calls finish, and sends their replies. Each of
@@ -196,6 +197,23 @@ impl Server {
             thread::sleep(STOP_POLL);
         }
         true
+    }
+}
+
+impl Gauge {
+    pub fn stats(&self) -> Stats {
+        let state = self.0.state.lock();
+        Stats {
+            connections: state.schedule.roster().len(),
+            calls: self.0.calls.load(Relaxed),
+            workers: state.crew.threads,
+            buffered_bytes: state.schedule.total().held,
+        }
+    }
+
+    /// Up to `most` addresses, each with its number of connections.
+    pub fn clients(&self, most: usize) -> Vec<(IpAddr, usize)> {
+        self.0.state.lock().schedule.roster().counts().take(most).collect()
     }
 }
 

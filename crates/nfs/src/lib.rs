@@ -2,6 +2,7 @@
 
 mod acl;
 mod cookies;
+mod counting;
 mod credentials;
 mod exchange;
 mod exclusive;

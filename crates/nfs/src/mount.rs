@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use activity::{Operation, Protocol};
 use exports::{Entry, Export, Live, Security};
 use parking_lot::Mutex;
 use rpc::xdr::{Decoder, Encoder};
@@ -17,7 +18,7 @@ use vfs::Recent;
 use crate::credentials::Credentials;
 use crate::failure::{Failure, Outcome, Status};
 use crate::request::Request;
-use crate::v2;
+use crate::{counting, v2};
 
 const MNT: u32 = 1;
 const DUMP: u32 = 2;
@@ -71,6 +72,13 @@ impl Mount {
     }
 
     fn mount(&self, call: &Call, path: &Path, out: &mut Encoder) -> Outcome {
+        let counted = activity::Call::begin(Protocol::Mount, call.arrived);
+        let outcome = self.admit(call, path, out);
+        counting::end(counted, call, Operation::Session, outcome.err().map(Into::into));
+        outcome
+    }
+
+    fn admit(&self, call: &Call, path: &Path, out: &mut Encoder) -> Outcome {
         let table = self.exports.current();
         let credentials = Credentials::of(call, &table);
         let request = Request::new(&table, &credentials, true);

@@ -46,6 +46,7 @@ pub(crate) fn put_data(
     let mut sink = Sink { out, passing, spliced: 0 };
     let (at_end, spliced) = (read(&mut sink)?, sink.spliced);
     let len = u32::try_from(spliced + out.position() - start).map_err(|_| Error::Io)?;
+    activity::note_read(len as usize);
     out.pad();
     out.patch_u32(len_at, len);
     Ok((len, at_end))

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use activity::{Operation, Protocol};
 use exports::Live;
 use rpc::xdr::{Decoder, Encoder};
 use rpc::{Call, Fault, Program, Udp};
@@ -13,7 +14,7 @@ use crate::failure::{Failure, Outcome, Status};
 use crate::request::Request;
 use crate::turns::{Turns, Visit};
 use crate::vouchers::Vouchers;
-use crate::{v2, v3};
+use crate::{counting, v2, v3};
 
 pub struct Nfs {
     pub(crate) exports: Arc<Live>,
@@ -55,10 +56,13 @@ impl Nfs {
     pub(crate) fn run(
         &self,
         procedure: &Procedure,
+        operation: Operation,
         call: &Call,
         args: &mut Decoder,
         out: &mut Encoder,
     ) -> Result<(), Fault> {
+        let protocol = if call.version == 2 { Protocol::Nfs2 } else { Protocol::Nfs3 };
+        let counted = activity::Call::begin(protocol, call.arrived);
         let table = self.exports.current();
         let credentials = Credentials::of(call, &table);
         let request = Request::new(&table, &credentials, procedure.effect == Effect::Describes);
@@ -70,7 +74,9 @@ impl Nfs {
         let mut exchange = Exchange::new(self, call, request, visit);
         let start = out.position();
         out.u32(Status::Ok as u32);
-        let status = match (procedure.run)(&mut exchange, args, out) {
+        let outcome = (procedure.run)(&mut exchange, args, out);
+        counting::end(counted, call, operation, outcome.err().map(Into::into));
+        let status = match outcome {
             Ok(()) => return Ok(()),
             Err(Failure::Rpc(fault)) => return Err(fault),
             Err(Failure::Status(status)) => status,
@@ -110,7 +116,10 @@ impl Program for Nfs {
 
     fn call(&self, call: &Call, args: &mut Decoder, out: &mut Encoder) -> Result<(), Fault> {
         match procedure(call.version, call.procedure) {
-            Some(procedure) => self.run(&procedure, call, args, out),
+            Some(procedure) => {
+                let operation = counting::operation(call.version, call.procedure);
+                self.run(&procedure, operation, call, args, out)
+            }
             None if call.version == 2 && v2::VOID_PROCEDURES.contains(&call.procedure) => Ok(()),
             None => Err(Fault::NoSuchProcedure),
         }

@@ -124,7 +124,12 @@ impl Dispatcher {
             Ok(auth) => {
                 Ok(self.serve(program, &Call { auth, ..call }, None, splice, args.rest(), out))
             }
-            Err(error) => without_results(Err(Refusal::Auth(error)), out),
+            Err(error) => {
+                if procedure != NULL {
+                    activity::count_refusal(activity::Cause::BadCredentials);
+                }
+                without_results(Err(Refusal::Auth(error)), out)
+            }
         }
     }
 

@@ -4,6 +4,7 @@ mod allowance;
 pub mod auth;
 mod call;
 mod compound;
+mod counting;
 mod credits;
 mod crypto;
 mod dispatch;

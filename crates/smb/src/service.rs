@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use exports::Live;
-use locks::{Arbiter, Recovery};
+use locks::{Arbiter, Listing, Recovery};
 use net::{Connection, Fragment, Outcome, Record};
 
 use crate::auth::Authenticator;
@@ -70,6 +70,10 @@ impl Smb {
     /// Has every time-out fall due now. With this the fuzzers see that nothing is kept for good.
     pub fn expire(&self) {
         self.0.later.hurry();
+    }
+
+    pub fn list_claims(&self, listing: &mut Listing) {
+        self.0.opens.list_claims(listing);
     }
 
     pub fn sessions(&self) -> Vec<SessionReport> {

@@ -10,6 +10,8 @@ use crate::accounts::UserArgs;
 use crate::bench::Bench;
 use crate::encrypt::EncryptCommand;
 use crate::grant::GrantArgs;
+use crate::logging::LogFormat;
+use crate::monitor::MetricsFlag;
 use crate::mount::MountArgs;
 use crate::node::NodeArgs;
 use crate::settings::Lease;
@@ -42,6 +44,10 @@ pub(crate) struct Cli {
     #[arg(short, long, global = true)]
     pub verbose: bool,
 
+    /// How to write the log: as prose, or as one JSON object on each line [default: text]
+    #[arg(long, global = true, value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+
     /// Run as a tenant; only the node passes this
     #[arg(long, global = true, hide = true)]
     pub confined: bool,
@@ -63,8 +69,10 @@ pub(crate) enum Command {
     Check(Check),
     /// Say which entry matches a caller, who they become, and what they may do with a path
     Explain(Explain),
-    /// Show what the running server is doing, or a node's cluster, tenants and health
+    /// Show what the running server is doing and who holds locks, or a node's tenants and health
     Status(Aim),
+    /// Show the running server's clients and users, with their rates, as they change
+    Top(crate::top::Top),
     /// Make the running server read its exports and certificates again
     Reload(Aim),
     /// Send a request to a plug-in of the running server
@@ -99,9 +107,24 @@ pub(crate) enum Command {
     /// Board and manage tenants, each with a server, a volume and an address of its own
     #[command(subcommand)]
     Tenant(tenant::Verb),
+    /// Write a manual page for each command into a folder
+    Manual(crate::manual::Manual),
+    /// Print a script that completes these commands in a shell
+    Completions(crate::manual::Completions),
 }
 
 impl Command {
+    pub(crate) fn metrics_flag(&self) -> Option<&MetricsFlag> {
+        match self {
+            Self::Serve(args) => Some(&args.metrics),
+            Self::Mount(args) => Some(&args.metrics),
+            Self::Gateway(args) => Some(&args.metrics),
+            Self::Mirror(Mirror::Serve(args)) => Some(&args.metrics),
+            Self::Node(args) => Some(&args.metrics),
+            _ => None,
+        }
+    }
+
     /// Then `--config` is not for this process to read.
     pub(crate) fn takes_a_tenants_config(&self) -> bool {
         matches!(self, Self::Tenant(tenant::Verb::Add { .. } | tenant::Verb::Set { .. }))
@@ -194,6 +217,9 @@ pub(crate) struct Serve {
     /// Most operations in a second, for all exports together
     #[arg(long, value_name = "N")]
     pub operations: Option<Rate>,
+
+    #[command(flatten)]
+    pub metrics: MetricsFlag,
 
     /// Neither register with rpcbind nor answer on port 111
     #[arg(long)]

@@ -13,8 +13,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Context, Failure};
+use crate::monitor::Report;
 use crate::plugins::Answered;
 use crate::status::Status;
+use crate::top::Reading;
 
 pub(crate) const SOCKET: &str = "control";
 pub(crate) const MAX_ORDER_BYTES: u64 = 4096;
@@ -31,16 +33,20 @@ const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
 pub(crate) enum Order {
     Status,
     Reload,
+    Metrics,
+    Top,
     Control { export: String, request: String },
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Reply {
-    Status(Status),
+    Status(Box<Status>),
     Reloaded { exports: usize, warnings: Vec<String> },
     NotReloaded { mistakes: String },
     Answered(Answered),
+    Top(Reading),
+    Metrics(Report),
 }
 
 impl Reply {
@@ -57,6 +63,8 @@ impl fmt::Display for Reply {
         match self {
             Self::Status(status) => status.fmt(f),
             Self::Answered(answered) => answered.fmt(f),
+            // Only programs read these.
+            Self::Top(_) | Self::Metrics(_) => Ok(()),
             Self::Reloaded { exports: 1, .. } => write!(f, "reloaded 1 export"),
             Self::Reloaded { exports, .. } => write!(f, "reloaded {exports} exports"),
             Self::NotReloaded { mistakes } => {

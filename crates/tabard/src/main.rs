@@ -13,7 +13,10 @@ mod explain;
 mod failure;
 mod grant;
 mod kerberos;
+mod logging;
 mod machine;
+mod manual;
+mod monitor;
 mod mount;
 mod naming;
 mod node;
@@ -28,9 +31,11 @@ mod span;
 mod stacks;
 mod state;
 mod status;
+mod systemd;
 mod tenant;
 mod tls;
 mod token;
+mod top;
 mod upstreams;
 mod users;
 mod versions;
@@ -62,8 +67,10 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
-    output::start_logging_to(std::io::stderr, cli.verbose);
-    let settings = Settings::new(cli)?;
+    let settings = Settings::new(cli);
+    let format = settings.as_ref().map_or(cli.log_format.unwrap_or_default(), |it| it.log_format);
+    logging::start(std::io::stderr, format, cli.verbose);
+    let settings = settings?;
     match &cli.command {
         Command::Serve(args) => {
             serve::serve(Plan::to_serve(args, &settings), &settings, output, || Ok(()))
@@ -95,7 +102,7 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         Command::Get(args) => snapshot::get(args, &settings, output),
         Command::Verify(args) => snapshot::verify(args, &settings, output),
         Command::Mirror(Mirror::Pull(args)) => snapshot::pull(args, &settings, output),
-        Command::Mirror(Mirror::Serve(args)) => snapshot::serve_mirror(args, output),
+        Command::Mirror(Mirror::Serve(args)) => snapshot::serve_mirror(args, &settings, output),
         Command::Gateway(args) => snapshot::gateway(args, &settings, output),
         Command::Node(args) => match &args.verb {
             Some(verb) => tenant::change_node(verb.clone(), &settings.state()?, output),
@@ -104,6 +111,8 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
         Command::Tenant(verb) => {
             tenant::tenant(verb.clone(), &settings.state()?, cli.config.as_deref(), output)
         }
+        Command::Manual(args) => manual::manual(args),
+        Command::Completions(args) => manual::completions(args, output),
         Command::Control(args) => plugins::control(args, &settings, output),
         Command::Status(aim) => {
             let state = settings.state()?;
@@ -112,6 +121,7 @@ fn run(cli: &Cli, output: Output) -> Result<(), Failure> {
                 None => output.report(&aim.ask(&settings, Order::Status)?),
             }
         }
+        Command::Top(args) => top::top(args, &settings, output),
         Command::Reload(aim) => {
             let reply = aim.ask(&settings, Order::Reload)?;
             if let Reply::Reloaded { warnings, .. } = &reply {

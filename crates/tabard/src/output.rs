@@ -7,10 +7,9 @@ use std::process::ExitCode;
 use exports::Diagnostic;
 use serde::Serialize;
 use serde_json::json;
-use tracing::Level;
-use tracing_subscriber::fmt::MakeWriter;
 
 use crate::failure::{Context, Failure};
+use crate::logging;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
@@ -39,12 +38,20 @@ impl Output {
 
     pub(crate) fn warn_of(self, warnings: impl IntoIterator<Item = impl Display>) {
         for warning in warnings {
-            writeln!(io::stderr(), "{warning}").ok();
+            if logging::is_json_on_stderr() {
+                tracing::warn!("{warning}");
+            } else {
+                writeln!(io::stderr(), "{warning}").ok();
+            }
         }
     }
 
     pub(crate) fn fail(self, failure: &Failure) -> ExitCode {
-        self.warn_of([failure]);
+        if logging::is_json_on_stderr() {
+            tracing::error!("{failure}");
+        } else {
+            self.warn_of([failure]);
+        }
         if self.json && !matches!(failure, Failure::Reported) {
             let diagnostics = match failure {
                 Failure::Exports(found) => &found.0[..],
@@ -55,17 +62,4 @@ impl Output {
         }
         failure.exit_status().into()
     }
-}
-
-pub(crate) fn start_logging_to(
-    log: impl for<'a> MakeWriter<'a> + Send + Sync + 'static,
-    verbose: bool,
-) {
-    tracing_subscriber::fmt()
-        .with_writer(log)
-        .with_target(false)
-        .with_max_level(if verbose { Level::DEBUG } else { Level::INFO })
-        // It would report a closed stderr on stderr, and panic.
-        .log_internal_errors(false)
-        .init();
 }

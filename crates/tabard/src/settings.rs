@@ -3,7 +3,7 @@
 use std::env;
 use std::fs::File;
 use std::io::Read;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -17,6 +17,7 @@ use crate::cli::{Check, Cli, Command, Explain, Serve};
 use crate::confined;
 use crate::failure::Failure;
 use crate::grant::EndpointSettings;
+use crate::logging::LogFormat;
 use crate::snapshot::SnapshotSettings;
 use crate::tls::TlsFiles;
 use crate::versions::Versions;
@@ -38,6 +39,8 @@ pub(crate) struct Settings {
     pub udp: bool,
     pub lease: Lease,
     pub rpcbind: bool,
+    pub metrics: Option<SocketAddr>,
+    pub log_format: LogFormat,
     pub smb: Smb,
     pub limits: Limits,
     pub keytab: Option<PathBuf>,
@@ -97,6 +100,8 @@ impl Default for Settings {
             udp: false,
             lease: Lease(Duration::from_secs(90)),
             rpcbind: true,
+            metrics: None,
+            log_format: LogFormat::default(),
             smb: Smb::default(),
             limits: Limits::default(),
             grant_endpoint: None,
@@ -141,6 +146,9 @@ impl Settings {
         let own_file = cli.config.as_deref().filter(|_| !cli.command.takes_a_tenants_config());
         let mut settings = own_file.map_or(Ok(Self::default()), Self::read)?;
         settings.state = cli.state.clone().or(settings.state);
+        settings.log_format = cli.log_format.unwrap_or(settings.log_format);
+        settings.metrics =
+            cli.command.metrics_flag().and_then(|it| it.metrics).or(settings.metrics);
         if let Command::Serve(Serve { files, .. })
         | Command::Check(Check { files, .. })
         | Command::Explain(Explain { files, .. }) = &cli.command
@@ -190,6 +198,11 @@ impl Settings {
     }
 
     pub(crate) fn state(&self) -> Result<PathBuf, Failure> {
+        let folder = self.place_of_state()?;
+        crate::state::refuse_newer(&folder).map(|()| folder)
+    }
+
+    fn place_of_state(&self) -> Result<PathBuf, Failure> {
         if let Some(state) = &self.state {
             return Ok(state.clone());
         }

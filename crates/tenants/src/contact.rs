@@ -43,6 +43,17 @@ impl Contact {
 
     /// Sends `order` to one of the tenant's sockets, and returns the line that it answers with.
     pub fn ask(&self, socket: &str, order: &[u8], patience: Duration) -> io::Result<Vec<u8>> {
+        self.ask_briefly(socket, order, patience, MAX_REPLY_BYTES)
+    }
+
+    /// The same, for an answer of at most `max_bytes`.
+    pub fn ask_briefly(
+        &self,
+        socket: &str,
+        order: &[u8],
+        patience: Duration,
+        max_bytes: usize,
+    ) -> io::Result<Vec<u8>> {
         let deadline = Instant::now() + patience;
         let left = || match deadline.saturating_duration_since(Instant::now()) {
             Duration::ZERO => Err(io::Error::from(ErrorKind::WouldBlock)),
@@ -65,7 +76,7 @@ impl Contact {
                 stream.set_read_timeout(left()?)?;
                 match stream.read(&mut piece) {
                     Ok(0) => return Err(io::Error::other("it hung up")),
-                    Ok(length) if reply.len() + length > MAX_REPLY_BYTES => {
+                    Ok(length) if reply.len() + length > max_bytes => {
                         return Err(io::Error::other("its answer is too long"));
                     }
                     Ok(length) => reply.extend_from_slice(&piece[..length]),
@@ -200,5 +211,21 @@ mod tests {
         let ask = |patience| contact.ask("control", b"\n", patience).unwrap_err();
         assert_eq!(ask(testkit::PATIENCE).to_string(), "its answer is too long");
         assert_eq!(ask(Duration::from_millis(50)).kind(), ErrorKind::TimedOut);
+    }
+
+    #[test]
+    fn an_answer_has_a_largest_size() {
+        let (_top, contact) = folder();
+        let listener = UnixListener::bind(contact.state.join("control")).unwrap();
+        let sizes = [MAX_REPLY_BYTES, MAX_REPLY_BYTES + 1];
+        std::thread::spawn(move || {
+            for size in sizes {
+                let (mut stream, _) = listener.accept().unwrap();
+                stream.read_exact(&mut [0]).unwrap();
+                stream.write_all(&[&vec![b'x'; size - 1], &b"\n"[..]].concat()).ok();
+            }
+        });
+        let answers = sizes.map(|_| contact.ask("control", b"\n", testkit::PATIENCE).is_ok());
+        assert_eq!(answers, [true, false]);
     }
 }

@@ -226,8 +226,12 @@ impl Server {
 
     /// `kill -9` if it runs, then a new start on the same port and state folder.
     pub fn restart(&mut self) {
+        self.try_restart().unwrap_or_else(|refusal| panic!("no restart: {refusal:?}"));
+    }
+
+    pub fn try_restart(&mut self) -> Result<(), Refusal> {
         self.kill();
-        self.try_start().unwrap_or_else(|refusal| panic!("no restart: {refusal:?}"));
+        self.try_start()
     }
 
     fn try_start(&mut self) -> Result<(), Refusal> {
@@ -237,7 +241,7 @@ impl Server {
             Some(status) => Some(Err(Refusal { code: status.code(), log: self.log() })),
             None => line_with(&self.log(), READY).map(Ok),
         })?;
-        let first = line.split_once(READY).and_then(|(_, rest)| rest.split([',', ' ']).next());
+        let first = line.split_once(READY).and_then(|(_, rest)| rest.split([',', ' ', '"']).next());
         self.address = first.and_then(|text| text.parse().ok()).expect("an address in the log");
         Ok(())
     }

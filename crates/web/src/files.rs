@@ -126,6 +126,7 @@ impl Server {
     ) -> io::Result<Self> {
         let mut server = Self { workers: Vec::new() };
         let count = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_WORKERS);
+        let count = count.min(limits.connections.div_ceil(WAITING_CALLS)).max(1);
         let workers = (0..count).map(|_| server.start_worker()).collect::<io::Result<_>>()?;
         let seats = Seats::new(limits.connections, limits.connections_per_address);
         let shared = Arc::new(Shared { site, patience: limits.patience, seats, workers });

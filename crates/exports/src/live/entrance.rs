@@ -15,6 +15,7 @@ impl Table {
         index: usize,
         visitor: &Visitor,
     ) -> Result<Admitted<'a>, Refusal> {
+        share.activity.note_call();
         let (path, entry) = (&share.export.path, &share.export.entries[index]);
         let options = &entry.options;
         let offered = options.flavours.iter().position(|it| it.security == visitor.security);
@@ -36,7 +37,7 @@ impl Table {
         if shortfall.is_some() {
             return Ok(export);
         }
-        let uid = visitor.uid.ok_or(Refusal::NameLookupFailed)?;
+        let uid = visitor.uid.ok_or_else(|| Refusal::NameLookupFailed.noted())?;
         let lacks_grant = options.needs_grant(flavour)
             && !(self.authorities.grants)(visitor.peer.ip(), visitor.transport, uid);
         if lacks_grant && uid != 0 {

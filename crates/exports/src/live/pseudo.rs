@@ -23,7 +23,8 @@ impl Table {
         handle: &[u8],
         visitor: &Visitor,
     ) -> Result<Option<PseudoDir<'_>>, Refusal> {
-        let (tree, handle) = (&self.junctions, Unverified::parse(handle)?);
+        self.note_if_newer(handle, visitor);
+        let (tree, handle) = (&self.junctions, Unverified::parse(handle).map_err(Refusal::noted)?);
         let id = (handle.tag == tree.signer.tag).then(|| tree.signer.verify(&handle)).flatten();
         let Some((id, _)) = id.and_then(|id| id.to_pair()) else { return Ok(None) };
         let view = self.view(visitor)?;
@@ -33,7 +34,7 @@ impl Table {
                 Ok(Some(PseudoDir { table: self, index }))
             }
             None if view.is_partial => Err(Refusal::NameLookupFailed),
-            _ => Err(Refusal::UnknownHandle),
+            _ => Err(Refusal::UnknownHandle.noted()),
         }
     }
 }

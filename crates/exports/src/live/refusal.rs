@@ -4,8 +4,11 @@ use std::fmt;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
+use activity::Cause;
 use parking_lot::Mutex;
 use vfs::Recent;
+
+use crate::spelling;
 
 /// So many refusals are remembered as logged. A reload forgets them.
 const REMEMBERED: usize = 4096;
@@ -27,6 +30,30 @@ pub enum Refusal {
     /// The client's host name, or the user of its principal, is needed and cannot be had just now.
     NameLookupFailed,
     ReadOnly,
+}
+
+impl Refusal {
+    /// Makes it the cause of this thread's call, should that fail.
+    #[cold]
+    pub(super) fn noted(self) -> Self {
+        activity::note_refusal(self.into());
+        self
+    }
+}
+
+impl From<Refusal> for Cause {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::MalformedHandle | Refusal::UnknownHandle => Self::BadHandle,
+            Refusal::NotListed => Self::NotListed,
+            Refusal::UnreservedPort => Self::InsecurePort,
+            Refusal::WrongSecurity => Self::WrongFlavour,
+            Refusal::WrongTransport => Self::WrongTransport,
+            Refusal::NoGrant(_) => Self::NoGrant,
+            Refusal::NameLookupFailed => Self::NameService,
+            Refusal::ReadOnly => Self::ReadOnly,
+        }
+    }
 }
 
 /// Why a handle or a path leads to no file.
@@ -67,8 +94,10 @@ impl RefusalLog {
         detail: fmt::Arguments,
     ) -> Refusal {
         if self.0.lock().insert((client, refusal, export.map(Path::to_owned)), ()).is_none() {
-            tracing::warn!("refused {client}: {detail}");
+            let (cause, export) = (Cause::from(refusal).name(), export.map(spelling));
+            let export = export.map(tracing::field::display);
+            tracing::warn!(%client, cause, export, "refused {client}: {detail}");
         }
-        refusal
+        refusal.noted()
     }
 }

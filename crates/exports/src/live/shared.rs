@@ -74,6 +74,7 @@ impl Table {
             return Err(self.refusals.note(address, Refusal::NotListed, None, detail));
         };
         let (found, export) = (&self.shares[share], &self.shares[share].export);
+        found.activity.note_call();
         let has_name = |&entry: &usize| {
             export.entries[entry].options.smb.as_ref().is_some_and(|it| Smb::key(&it.name) == key)
         };
@@ -177,6 +178,11 @@ impl Shared {
     /// The same for all entries of an export, different between exports, and lasting.
     pub fn export_id(&self) -> u64 {
         self.share().id()
+    }
+
+    /// Counts this thread's call under the export.
+    pub fn note_call(&self) {
+        self.share().activity.note_call();
     }
 
     pub fn method(&self) -> Method {

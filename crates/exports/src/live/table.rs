@@ -15,7 +15,7 @@ use super::handle::{Signer, Tag, Unverified};
 use super::junctions::Junctions;
 use super::refusal::RefusalLog;
 use super::{Admitted, HandleKey, Refusal, Visitor};
-use crate::{Entry, Export, Flavour, Matcher, Options, Smb};
+use crate::{Entry, Export, Flavour, Matcher, Options, Smb, spelling};
 
 pub struct Table {
     pub(super) shares: Vec<Share>,
@@ -46,6 +46,7 @@ pub(super) type IsGranted = dyn Fn(IpAddr, &Transport, u32) -> bool + Send + Syn
 pub(super) struct Share {
     pub export: Export,
     pub signer: Signer,
+    pub activity: activity::Export,
     /// Whether it was one when the table was made.
     pub is_mount_point: bool,
     /// Its place among the junctions.
@@ -72,9 +73,11 @@ impl Table {
             let stacks = export.entries.iter().map(|Entry { options, .. }| {
                 options.all_flavours().map(|f| stack(&export.path, options, f)).collect()
             });
+            let name = spelling(&export.path).to_string();
             Share {
                 stacks: stacks.collect(),
                 signer: Signer::new(key, &export.path),
+                activity: activity::Export::new(&name),
                 is_mount_point: sys::file::is_mount_point(&export.path),
                 junction: 0,
                 matcher: Matcher::new(&export.entries),
@@ -152,7 +155,9 @@ impl Table {
         handle: &[u8],
         visitor: &Visitor,
     ) -> Result<(Admitted<'_>, NodeId), Refusal> {
-        let (share, id) = self.verify(handle)?;
+        self.note_if_newer(handle, visitor);
+        let (share, id) = self.verify(handle).map_err(Refusal::noted)?;
+        share.activity.note_call();
         match self.entry_of(share, visitor)? {
             Some(index) => Ok((self.enter(share, index, visitor)?, id)),
             None => Err(self.refuse_address(&share.export.path, visitor)),
@@ -161,7 +166,18 @@ impl Table {
 
     /// The [`Admitted::export_id`] of a handle's export, whoever that is open to.
     pub fn export_id(&self, handle: &[u8]) -> Result<u64, Refusal> {
-        Ok(self.verify(handle)?.0.id())
+        Ok(self.verify(handle).map_err(Refusal::noted)?.0.id())
+    }
+
+    /// What a handle names, for the administrator. It admits nobody.
+    pub fn identify(&self, handle: &[u8]) -> Option<(&Export, NodeId)> {
+        self.verify(handle).ok().map(|(share, id)| (&share.export, id))
+    }
+
+    /// The export that has this [`Admitted::export_id`].
+    pub fn export_with_id(&self, id: u64) -> Option<&Export> {
+        let tag: Tag = *id.to_be_bytes().last_chunk()?;
+        Some(&self.shares[*self.by_tag.get(&tag)?.first()?].export)
     }
 
     #[inline]
@@ -231,9 +247,10 @@ impl Table {
     pub(super) fn refuse_address(&self, path: &Path, visitor: &Visitor) -> Refusal {
         let client = visitor.peer.ip();
         let export = path.ancestors().find(|ancestor| self.by_path.contains_key(*ancestor));
-        if export.is_none() {
+        let Some(share) = export.and_then(|export| self.share_at(export)) else {
             return self.refuse_path(path, visitor);
-        }
+        };
+        share.activity.note_call();
         let certified = or_certificate(visitor);
         let detail = format_args!(
             "{path:?} is not exported to that address{certified}; list it among the export's clients, or \

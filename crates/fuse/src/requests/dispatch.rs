@@ -6,6 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::SystemTime;
 
+use activity::Operation::{
+    Access, Commit, Create, Getattr, Lock, Lookup, Open, Read, Remove, Rename, Setattr, Write,
+};
 use fuser::{
     AccessFlags, BsdFileFlags, CopyFileRangeFlags, Errno, FileHandle, Filesystem, INodeNo,
     KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyCreate, ReplyData,
@@ -38,7 +41,7 @@ impl Filesystem for Requests {
 
     fn lookup(&self, req: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let place = Place::new(dir, name);
-        self.as_asker(req, reply, move |tree, cx| tree.look_up(cx, &place));
+        self.as_asker(Lookup, req, reply, move |tree, cx| tree.look_up(cx, &place));
     }
 
     fn forget(&self, _: &Request, inode: INodeNo, lookups: u64) {
@@ -48,8 +51,10 @@ impl Filesystem for Requests {
     fn getattr(&self, req: &Request, inode: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
         let own = |reply: ReplyAttr| reply.send(Ok(Described::blank(inode.0, Kind::Directory)));
         match handle {
-            Some(handle) => self.answer(reply, move |tree| tree.attributes_of_open(handle)),
-            None => self.as_asker_unless_own(req, reply, own, move |tree, cx| {
+            Some(handle) => self.answer(Getattr, reply, move |tree| {
+                tree.attributes_of_open(handle)
+            }),
+            None => self.as_asker_unless_own(Getattr, req, reply, own, move |tree, cx| {
                 tree.attributes(cx, inode)
             }),
         }
@@ -67,24 +72,28 @@ impl Filesystem for Requests {
         let set = SetAttrs { mode, uid, gid, size, atime, mtime };
         match handle.filter(|_| size.is_some()) {
             Some(handle) => {
-                self.answer(reply, move |tree| tree.truncate_open(handle, &set, drops_set_id));
+                self.answer(Setattr, reply, move |tree| {
+                    tree.truncate_open(handle, &set, drops_set_id)
+                });
             }
-            None => self.as_asker(req, reply, move |tree, cx| tree.set_attributes(cx, inode, &set)),
+            None => self.as_asker(Setattr, req, reply, move |tree, cx| {
+                tree.set_attributes(cx, inode, &set)
+            }),
         }
     }
 
     fn access(&self, req: &Request, inode: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
         let wanted = Rights::from_bits_truncate(mask.bits().cast_unsigned());
-        self.as_asker(req, reply, move |tree, cx| tree.check_access(cx, inode, wanted));
+        self.as_asker(Access, req, reply, move |tree, cx| tree.check_access(cx, inode, wanted));
     }
 
     fn statfs(&self, req: &Request, inode: INodeNo, reply: ReplyStatfs) {
         let own = replies::no_volume;
-        self.as_asker_unless_own(req, reply, own, move |tree, cx| tree.volume(cx, inode));
+        self.as_asker_unless_own(Getattr, req, reply, own, move |tree, cx| tree.volume(cx, inode));
     }
 
     fn readlink(&self, req: &Request, inode: INodeNo, reply: ReplyData) {
-        self.as_asker(req, reply, move |tree, cx| tree.read_link(cx, inode));
+        self.as_asker(Read, req, reply, move |tree, cx| tree.read_link(cx, inode));
     }
 
     fn mknod(
@@ -93,7 +102,7 @@ impl Filesystem for Requests {
     ) {
         let (place, asked) = (Place::new(dir, name), Asked { mode, umask });
         let new = names::special(mode, device);
-        self.as_asker(req, reply, move |tree, cx| tree.make(cx, &place, new?, asked));
+        self.as_asker(Create, req, reply, move |tree, cx| tree.make(cx, &place, new?, asked));
     }
 
     fn mkdir(
@@ -101,7 +110,9 @@ impl Filesystem for Requests {
         reply: ReplyEntry,
     ) {
         let (place, asked) = (Place::new(dir, name), Asked { mode, umask });
-        self.as_asker(req, reply, move |tree, cx| tree.make(cx, &place, New::Directory, asked));
+        self.as_asker(Create, req, reply, move |tree, cx| {
+            tree.make(cx, &place, New::Directory, asked)
+        });
     }
 
     fn symlink(
@@ -110,22 +121,28 @@ impl Filesystem for Requests {
     ) {
         let (place, asked) = (Place::new(dir, name), Asked { mode: 0o777, umask: 0 });
         let target = target.as_os_str().as_bytes().to_vec();
-        self.as_asker(req, reply, move |it, cx| it.make(cx, &place, New::Symlink(&target), asked));
+        self.as_asker(Create, req, reply, move |it, cx| {
+            it.make(cx, &place, New::Symlink(&target), asked)
+        });
     }
 
     fn link(&self, req: &Request, inode: INodeNo, dir: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let place = Place::new(dir, name);
-        self.as_asker(req, reply, move |tree, cx| tree.link(cx, inode, &place));
+        self.as_asker(Create, req, reply, move |tree, cx| tree.link(cx, inode, &place));
     }
 
     fn unlink(&self, req: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let place = Place::new(dir, name);
-        self.as_asker(req, reply, move |tree, cx| tree.remove(cx, &place, Removal::NonDirectory));
+        self.as_asker(Remove, req, reply, move |tree, cx| {
+            tree.remove(cx, &place, Removal::NonDirectory)
+        });
     }
 
     fn rmdir(&self, req: &Request, dir: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let place = Place::new(dir, name);
-        self.as_asker(req, reply, move |tree, cx| tree.remove(cx, &place, Removal::Directory));
+        self.as_asker(Remove, req, reply, move |tree, cx| {
+            tree.remove(cx, &place, Removal::Directory)
+        });
     }
 
     fn rename(
@@ -133,11 +150,11 @@ impl Filesystem for Requests {
         flags: RenameFlags, _: Option<Owner>, reply: ReplyEmpty,
     ) {
         let (from, to) = (Place::new(dir, name), Place::new(new_dir, new_name));
-        self.as_asker(req, reply, move |tree, cx| tree.rename(cx, &from, &to, flags));
+        self.as_asker(Rename, req, reply, move |tree, cx| tree.rename(cx, &from, &to, flags));
     }
 
     fn open(&self, req: &Request, inode: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        self.as_asker(req, reply, move |tree, cx| tree.open(cx, inode, flags.0));
+        self.as_asker(Open, req, reply, move |tree, cx| tree.open(cx, inode, flags.0));
     }
 
     fn create(
@@ -145,14 +162,14 @@ impl Filesystem for Requests {
         _: bool, _: Owner, reply: ReplyCreate,
     ) {
         let (place, asked) = (Place::new(dir, name), Asked { mode, umask });
-        self.as_asker(req, reply, move |tree, cx| tree.create(cx, &place, asked, flags));
+        self.as_asker(Create, req, reply, move |tree, cx| tree.create(cx, &place, asked, flags));
     }
 
     fn read(
         &self, _: &Request, _: INodeNo, handle: FileHandle, offset: u64, count: u32, _: OpenFlags,
         _: Option<LockOwner>, reply: ReplyData,
     ) {
-        self.answer(reply, move |tree| tree.read(Cursor { handle, offset }, count as usize));
+        self.answer(Read, reply, move |tree| tree.read(Cursor { handle, offset }, count as usize));
     }
 
     fn write(
@@ -160,13 +177,15 @@ impl Filesystem for Requests {
         how: WriteFlags, flags: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
         let data = data.to_vec();
-        self.answer(reply, move |tree| tree.write(Cursor { handle, offset }, &data, how, flags));
+        self.answer(Write, reply, move |tree| {
+            tree.write(Cursor { handle, offset }, &data, how, flags)
+        });
     }
 
     fn fsync(
         &self, _: &Request, _: INodeNo, handle: FileHandle, data_only: bool, reply: ReplyEmpty,
     ) {
-        self.answer(reply, move |tree| tree.sync(handle, data_only));
+        self.answer(Commit, reply, move |tree| tree.sync(handle, data_only));
     }
 
     fn lseek(
@@ -174,14 +193,14 @@ impl Filesystem for Requests {
         reply: ReplyLseek,
     ) {
         let at = Cursor { handle, offset: offset.cast_unsigned() };
-        self.answer(reply, move |tree| tree.seek(at, whence));
+        self.answer(Read, reply, move |tree| tree.seek(at, whence));
     }
 
     fn fallocate(
         &self, _: &Request, _: INodeNo, handle: FileHandle, offset: u64, len: u64, mode: i32,
         reply: ReplyEmpty,
     ) {
-        self.answer(reply, move |tree| tree.allocate(Cursor { handle, offset }, len, mode));
+        self.answer(Write, reply, move |tree| tree.allocate(Cursor { handle, offset }, len, mode));
     }
 
     fn copy_file_range(
@@ -190,7 +209,7 @@ impl Filesystem for Requests {
     ) {
         let from = Cursor { handle: source, offset: from };
         let to = Cursor { handle: target, offset: to };
-        self.answer(reply, move |tree| tree.copy(from, to, len));
+        self.answer(Write, reply, move |tree| tree.copy(from, to, len));
     }
 
     fn flush(
@@ -208,7 +227,7 @@ impl Filesystem for Requests {
     }
 
     fn opendir(&self, req: &Request, inode: INodeNo, _: OpenFlags, reply: ReplyOpen) {
-        self.as_asker(req, reply, move |tree, cx| tree.open_directory(cx, inode));
+        self.as_asker(Open, req, reply, move |tree, cx| tree.open_directory(cx, inode));
     }
 
     fn readdir(
@@ -224,7 +243,7 @@ impl Filesystem for Requests {
     }
 
     fn fsyncdir(&self, _: &Request, _: INodeNo, handle: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.answer(reply, move |tree| tree.sync(handle, false));
+        self.answer(Commit, reply, move |tree| tree.sync(handle, false));
     }
 
     fn releasedir(
@@ -238,11 +257,15 @@ impl Filesystem for Requests {
         let Some(which) = self.tree.attribute_named(name) else {
             return reply.error(Errno::EOPNOTSUPP);
         };
-        self.as_asker(req, Bounded(reply, room), move |tree, cx| tree.xattr(cx, inode, &which));
+        self.as_asker(Getattr, req, Bounded(reply, room), move |tree, cx| {
+            tree.xattr(cx, inode, &which)
+        });
     }
 
     fn listxattr(&self, req: &Request, inode: INodeNo, room: u32, reply: ReplyXattr) {
-        self.as_asker(req, Bounded(reply, room), move |tree, cx| tree.xattr_names(cx, inode));
+        self.as_asker(Getattr, req, Bounded(reply, room), move |tree, cx| {
+            tree.xattr_names(cx, inode)
+        });
     }
 
     fn setxattr(
@@ -253,7 +276,7 @@ impl Filesystem for Requests {
             return reply.error(Errno::EOPNOTSUPP);
         };
         let value = value.to_vec();
-        self.as_asker(req, reply, move |tree, cx| {
+        self.as_asker(Setattr, req, reply, move |tree, cx| {
             tree.edit_xattr(cx, inode, &which, xattrs::setting(&value, flags)?)
         });
     }
@@ -263,7 +286,9 @@ impl Filesystem for Requests {
             return reply.error(Errno::EOPNOTSUPP);
         };
         let edit = XattrEdit::Remove;
-        self.as_asker(req, reply, move |tree, cx| tree.edit_xattr(cx, inode, &which, edit));
+        self.as_asker(Setattr, req, reply, move |tree, cx| {
+            tree.edit_xattr(cx, inode, &which, edit)
+        });
     }
 
     fn getlk(
@@ -273,7 +298,7 @@ impl Filesystem for Requests {
         let Some(mode) = locking::mode(kind) else { return reply.error(Errno::EINVAL) };
         let range = locking::range(first, last);
         let wish = Wish { handle, owner, pid, range, mode, is_flock: false };
-        self.answer(reply, move |tree| tree.test_lock(wish));
+        self.answer(Lock, reply, move |tree| tree.test_lock(wish));
     }
 
     fn setlk(

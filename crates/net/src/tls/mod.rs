@@ -82,6 +82,7 @@ impl Tls {
 
     /// Anyone can cause a refusal, so only one a second is a warning.
     fn log_refusal(&self, peer: SocketAddr, why: &str) {
+        activity::count_refusal(activity::Cause::FailedHandshake);
         let (now, why) = (UnixTime::now().as_secs(), why.replace(char::is_control, " "));
         if self.last_refusal.swap(now, Relaxed) == now {
             tracing::debug!("no TLS with {peer}: {why}");

@@ -5,6 +5,7 @@ mod wire;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use activity::Operation;
 use rpc::xdr::{Decoder, Encoder, Garbage};
 use rpc::{Call, Fault, Program, Udp};
 use vfs::{Acl, AclKind, Attrs};
@@ -52,7 +53,9 @@ impl Program for NfsAcl {
 
     fn call(&self, call: &Call, args: &mut Decoder, out: &mut Encoder) -> Result<(), Fault> {
         let procedure = procedure(call.version, call.procedure).ok_or(Fault::NoSuchProcedure)?;
-        self.0.run(&procedure, call, args, out)
+        let changes = procedure.effect == Effect::Changes;
+        let operation = if changes { Operation::Setattr } else { Operation::Getattr };
+        self.0.run(&procedure, operation, call, args, out)
     }
 }
 

@@ -9,6 +9,7 @@ use rules::IdMap;
 use vfs::{Caller, Error, LockMode, Opened, Rights};
 
 use super::Nlm;
+use crate::counting;
 use crate::credentials::{Credentials, Shown, transport_of};
 use crate::request::Request;
 
@@ -34,6 +35,10 @@ pub(super) type Admission = Result<(Box<dyn Opened>, Option<Pass>), Obstacle>;
 impl Applicant {
     pub(super) fn of(call: &Call) -> Self {
         Self { shown: Shown::new(&call.auth, transport_of(call)), peer: call.peer }
+    }
+
+    pub(super) fn user(&self) -> String {
+        counting::user(&self.shown.auth()).to_string()
     }
 
     pub(super) fn admit(&self, nlm: &Nlm, asked: Application) -> Admission {

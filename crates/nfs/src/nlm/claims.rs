@@ -64,7 +64,7 @@ impl Nlm {
                 Ok(()) => {
                     machine.settle_offers(&open, wish.owner, wish.lock.range());
                     machine.withdraw(&open, &wish);
-                    machine.rest_on(pass, &wish);
+                    machine.note_granted(pass, &wish);
                     Ok(())
                 }
                 Err(LockError::Conflict(_) | LockError::Recalling) if block && !reclaim => {
@@ -105,7 +105,7 @@ impl Nlm {
             })
         };
         let is_held = |machine: &mut Machine| {
-            let (open, _) = machine.hosts.get(&id)?.shares.get(&key)?;
+            let (open, ..) = machine.hosts.get(&id)?.shares.get(&key)?;
             open.reserves(*access, *deny).then_some(())
         };
         if *reclaim && self.with_machine(id.sender(), is_held).is_some() {
@@ -114,7 +114,7 @@ impl Nlm {
         // Or a caller with no right to the file could keep others from it.
         let needed = if access.is_empty() { Rights::READ } else { *access };
         self.claim(call, claim, needed, *reclaim, 0, |machine, opened, pass| {
-            if let Some((open, _)) = machine.hosts.get(&id).and_then(|host| host.shares.get(&key)) {
+            if let Some((open, ..)) = machine.hosts.get(&id).and_then(|it| it.shares.get(&key)) {
                 return reserve(open);
             }
             machine.require_room_for_open()?;
@@ -122,7 +122,7 @@ impl Nlm {
             let tally = host.tally.of_file(&claim.handle);
             let open = self.arbiter.open_advisory(opened, machine.holder, tally);
             reserve(&open)?;
-            host.shares.insert(key, (open, pass));
+            host.shares.insert(key, (open, pass, Applicant::of(call).user()));
             Ok(())
         })
     }

@@ -28,7 +28,7 @@ pub(super) struct Wish {
     pub owner: u64,
     pub lock: Lock,
     mode: LockMode,
-    applicant: Applicant,
+    pub applicant: Applicant,
     version: u32,
     /// A client that asked by a message is told by one.
     by_message: bool,
@@ -148,7 +148,7 @@ impl Nlm {
         let admitted = is_there.then(|| wish.applicant.admit(self, asked).ok()).flatten();
         self.with_machine(sender, |machine| {
             machine.prepare_offer(cookie, admitted.is_some())?;
-            machine.rest_on(admitted?.1, &wish);
+            machine.note_granted(admitted?.1, &wish);
             self.note_change(machine, &wish.host).ok()
         })?;
 

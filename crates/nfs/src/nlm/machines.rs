@@ -131,8 +131,8 @@ pub(super) struct Machine {
     pub presence: Presence,
 }
 
-/// With the job grant that it rests on, if any.
-type Reservation = (Open, Option<Pass>);
+/// With the job grant that it rests on, if any, and its user.
+type Reservation = (Open, Option<Pass>, String);
 
 pub(super) struct Host {
     /// The highest that its status monitor has given, or zero.
@@ -144,6 +144,8 @@ pub(super) struct Host {
     pub shares: HashMap<(Vec<u8>, Vec<u8>), Reservation>,
     /// The job grants that locks rest on, by handle and owner.
     passes: HashMap<(Vec<u8>, u64), Pass>,
+    /// The user of each lock-owner, by handle and owner. Some may hold nothing any more.
+    pub lockers: HashMap<(Vec<u8>, u64), String>,
     /// Of `files` and `shares`.
     pub tally: Tally,
     pub last_claim: Instant,
@@ -163,8 +165,9 @@ impl Machine {
             return Err(Status::NoLocks);
         }
         Ok(self.hosts.entry(id.clone()).or_insert_with(|| {
-            let (files, shares, passes, tally, notice_due, rumour) = Default::default();
-            Host { state: 0, files, shares, passes, tally, last_claim: now, notice_due, rumour }
+            let (files, shares, passes, lockers, tally, notice_due, rumour) = Default::default();
+            let last_claim = now;
+            Host { state: 0, files, shares, passes, lockers, tally, last_claim, notice_due, rumour }
         }))
     }
 
@@ -186,17 +189,26 @@ impl Machine {
         }
     }
 
-    /// For a wish that has just been granted.
-    pub(super) fn rest_on(&mut self, pass: Option<Pass>, wish: &Wish) {
-        if let Some((host, pass)) = self.hosts.get_mut(&wish.host).zip(pass) {
-            host.passes.insert((wish.lock.claim.handle.clone(), wish.owner), pass);
+    /// Notes whose the new lock is, and the job grant that it rests on.
+    pub(super) fn note_granted(&mut self, pass: Option<Pass>, wish: &Wish) {
+        let Some(Host { files, passes, lockers, .. }) = self.hosts.get_mut(&wish.host) else {
+            return;
+        };
+        let key = (wish.lock.claim.handle.clone(), wish.owner);
+        passes.extend(pass.map(|pass| (key.clone(), pass)));
+        if lockers.len() == lockers.capacity() {
+            lockers.retain(|(file, owner), _| {
+                files.get(file).is_some_and(|it| it.holds_locks(*owner))
+            });
+            lockers.reserve(lockers.len());
         }
+        lockers.insert(key, wish.applicant.user());
     }
 
     /// NLM has no way to tell the client.
     pub(super) fn release_ungranted(&mut self) {
         for Host { files, shares, passes, .. } in self.hosts.values_mut() {
-            shares.retain(|_, (_, pass)| !pass.as_ref().is_some_and(Pass::has_ended));
+            shares.retain(|_, (_, pass, _)| !pass.as_ref().is_some_and(Pass::has_ended));
             passes.retain(|(handle, owner), pass| {
                 let Some(open) = files.get(handle) else { return false };
                 if pass.has_ended() {
@@ -231,5 +243,21 @@ impl Host {
     /// duplicate, or a namesake behind the same address.
     pub(super) fn has_rebooted(&self, state: u32) -> bool {
         state > self.state
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_machines_are_known() {
+        let (machines, now) = (Machines::default(), Instant::now());
+        let add = |number: usize| {
+            let address = std::net::Ipv6Addr::from_bits(number as u128).into();
+            machines.find_or_add(Sender { address, reserved: true }, now).is_ok()
+        };
+        assert!((0..MAX_MACHINES).all(add));
+        assert_eq!([MAX_MACHINES, 0].map(add), [false, true]);
     }
 }

@@ -8,6 +8,7 @@ mod claims;
 mod couriers;
 mod grants;
 mod links;
+mod listing;
 mod machines;
 mod monitor;
 mod procedures;

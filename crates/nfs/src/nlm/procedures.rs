@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use activity::{Failure, Operation, Protocol};
 use rpc::client::{Procedure, WayBack};
 use rpc::xdr::{Decoder, Encoder};
 use rpc::{Call, Fault, Program, Udp};
@@ -16,6 +17,7 @@ use super::wire::{
     NM_LOCK, PROGRAM, SHARE, ShareArgs, Status, TEST, TEST_MSG, TEST_RES, TO_MESSAGE, UNLOCK,
     UNLOCK_RES, UNSHARE,
 };
+use crate::counting;
 
 /// The first version with the procedures for DOS.
 const WITH_SHARES: u32 = 3;
@@ -78,7 +80,7 @@ impl Nlm {
         args: &mut Decoder,
         out: &mut Encoder,
     ) -> Result<(), Fault> {
-        let version = call.version;
+        let (version, counted) = (call.version, activity::Call::begin(Protocol::Nlm, call.arrived));
         out.opaque(args.opaque(MAX_LEN)?);
         let outcome = match procedure {
             TEST => {
@@ -87,6 +89,7 @@ impl Nlm {
                 if let Ok(Some(holding)) = found {
                     Status::Denied.encode(version, out);
                     holding.encode(version, out);
+                    counting::end(counted, call, Operation::Lock, Some(Failure::Conflict));
                     return Ok(());
                 }
                 found.map(drop)
@@ -110,6 +113,7 @@ impl Nlm {
             // A grant, but this server has asked for no lock.
             _ => Err(Status::Denied),
         };
+        counting::end(counted, call, Operation::Lock, outcome.err().and_then(failure));
         outcome.err().unwrap_or(Status::Granted).encode(version, out);
         if matches!(procedure, SHARE | UNSHARE) {
             let sequence = 0;
@@ -135,4 +139,16 @@ impl Nlm {
         });
         Ok(())
     }
+}
+
+fn failure(status: Status) -> Option<Failure> {
+    Some(match status {
+        Status::Granted | Status::Blocked => return None,
+        Status::Denied => Failure::Conflict,
+        Status::NoLocks => Failure::Limit,
+        Status::GracePeriod => Failure::Retry,
+        Status::ReadOnly => Failure::ReadOnly,
+        Status::StaleHandle => Failure::Stale,
+        Status::Failed => Failure::Denied,
+    })
 }

@@ -30,6 +30,7 @@ pub(super) fn read(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -
     let (start, count) = (out.position(), count.min(MAX_DATA) as usize);
     file.fs().read(&file.cx, &file.node, offset.into(), count, out.buffer())?;
     let count = u32::try_from(out.position() - start).map_err(|_| Status::Io)?;
+    activity::note_read(count as usize);
     out.patch_u32(start - 4, count);
     out.pad();
     Ok(())
@@ -50,6 +51,7 @@ pub(super) fn write(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) 
     loop {
         let offset = end - data.len() as u64;
         let written = file.fs().write(&file.cx, &file.node, offset, data, stability)?;
+        activity::note_written(written.count);
         data = match data.get(written.count..) {
             Some([]) => return wire::put_attrs(out, &call.shown(&file, &written.delta.after)),
             Some(rest) if written.count > 0 => rest,

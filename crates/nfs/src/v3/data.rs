@@ -42,6 +42,7 @@ pub(super) fn write(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) 
     let data = data.get(..count as usize).ok_or(Status::Inval)?;
     let written =
         file.fs().write(&file.cx, &file.node, offset, data, unless_async(&file, asked))?;
+    activity::note_written(written.count);
     call.put_change(out, &file, &written.delta);
     out.u32(written.count.try_into().map_err(|_| Status::Io)?);
     out.u32(how);

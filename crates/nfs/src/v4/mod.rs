@@ -5,6 +5,7 @@
 
 mod clients;
 mod compound;
+mod counting;
 mod files;
 mod objects;
 mod opcodes;
@@ -18,7 +19,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use exports::Live;
-use locks::{Arbiter, Recovery};
+use locks::{Arbiter, Listing, Recovery};
 use net::Connection;
 use rpc::xdr::{Decoder, Encoder};
 use rpc::{Call, Fault, Program};
@@ -54,6 +55,10 @@ impl Nfs4 {
         let weak = Arc::downgrade(&server);
         std::thread::Builder::new().name("leases".into()).spawn(move || keep_time(&weak))?;
         Ok(server)
+    }
+
+    pub fn list_claims(&self, listing: &mut Listing) {
+        self.clients.list_claims(listing);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Stepping through a COMPOUND (RFC 7530, 15.2; RFC 8881, 16.2).
 
+use activity::{Cause, Protocol};
 use rpc::Call;
 use rpc::xdr::{Decoder, Encoder, Garbage};
 
@@ -7,11 +8,11 @@ use super::clients::{self, Sequenced};
 use super::compound::{Compound, Operation};
 use super::opcodes::{
     ACCESS, BIND_CONN_TO_SESSION, CREATE_SESSION, DESTROY_CLIENTID, DESTROY_SESSION, EXCHANGE_ID,
-    ILLEGAL, OPEN, OPEN_CONFIRM, RECLAIM_COMPLETE, RELEASE_LOCKOWNER, REMOVE, REMOVEXATTR, RENAME,
-    RENEW, SEQUENCE, SETATTR, SETCLIENTID, SETCLIENTID_CONFIRM,
+    ILLEGAL, OPEN, OPEN_CONFIRM, PUTFH, RECLAIM_COMPLETE, RELEASE_LOCKOWNER, REMOVE, REMOVEXATTR,
+    RENAME, RENEW, SEQUENCE, SETATTR, SETCLIENTID, SETCLIENTID_CONFIRM,
 };
 use super::status::{Outcome, Status};
-use super::{Nfs4, files, objects};
+use super::{Nfs4, counting, files, objects};
 use crate::credentials::Credentials;
 use crate::reading::Passing;
 use crate::request::Request;
@@ -62,15 +63,22 @@ pub(super) fn run(
     let count_at = out.position();
     out.u32(0);
 
+    let counted = activity::Call::begin(Protocol::Nfs4, call.arrived);
     let table = server.exports.current();
     let reply_end = start + MAX_MESSAGE as usize - RPC_HEADER;
     let credentials = Credentials::of(call, &table);
     let request = Request::new(&table, &credentials, false);
     let compound = Compound::new(server, call, request, header.minor, reply_end);
     let (operations, too_big) = (header.operations, Status::Resource);
-    let mut run = Run { compound, operations, call_size, start, done: 0, too_big, slot: None };
+    let purpose = activity::Operation::Other;
+    let mut run =
+        Run { compound, operations, call_size, start, done: 0, too_big, slot: None, purpose };
     let outcome =
         header.check().and_then(|()| (0..operations).try_for_each(|_| run.step(args, out)));
+    // A kept reply was counted when it was made.
+    if !matches!(run.slot, Some(Sequenced::Repeated(_))) {
+        crate::counting::end(counted, call, run.purpose, outcome.err().and_then(counting::failure));
+    }
     out.patch_u32(start, outcome.err().unwrap_or(Status::Ok) as u32);
     out.patch_u32(count_at, run.done);
     match run.slot {
@@ -95,6 +103,8 @@ struct Run<'a> {
     /// What passing `reply_end` is called.
     too_big: Status,
     slot: Option<Sequenced>,
+    /// What the call is counted as.
+    purpose: activity::Operation,
 }
 
 impl Run<'_> {
@@ -115,6 +125,9 @@ impl Run<'_> {
             (outcome, self.compound.keep_result) = (Err(self.too_big), false);
         }
         self.done += 1;
+        // What a refused handle was put for comes next.
+        let aim = (opcode == PUTFH && outcome.is_err()).then(|| args.u32().ok()).flatten();
+        self.purpose = self.purpose.max(counting::operation(aim.unwrap_or(opcode)));
         outcome.map_err(|status| {
             if !self.compound.keep_result {
                 out.truncate(body);
@@ -198,6 +211,9 @@ impl Run<'_> {
     fn final_status(&self, opcode: u32, status: Status) -> Status {
         if let (Status::RoFs, Ok(file)) = (status, self.compound.file()) {
             file.export.note_read_only(&self.compound.request.visitor);
+        }
+        if status == Status::Resource {
+            activity::note_refusal(Cause::Limit);
         }
         // Version 4.1 dropped RESOURCE.
         match (status, opcode) {

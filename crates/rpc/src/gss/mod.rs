@@ -106,6 +106,9 @@ impl Gss {
             }
         });
         outcome.unwrap_or_else(|refusal| {
+            if matches!(refusal, Refusal::Auth(_)) {
+                activity::count_refusal(activity::Cause::BadCredentials);
+            }
             encode_reply(message.xid, Err(refusal), out);
             Outcome::Reply
         })
@@ -158,6 +161,7 @@ impl Gss {
                 (handle.to_vec(), [0, 0, window::SIZE], token)
             }
             Err(error) => {
+                activity::count_refusal(activity::Cause::FailedLogin);
                 self.complaints.note(origin.peer.ip(), &error);
                 encode_reply(xid, Ok(()), out);
                 (Vec::new(), [error.major, error.minor, 0], Vec::new())

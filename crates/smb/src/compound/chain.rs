@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use activity::{Protocol, User};
 use net::Outcome;
 
 use super::replies::{Replies, write_error};
@@ -10,6 +11,7 @@ use super::route::Errand;
 use super::{Fatal, Origin, Sender};
 use crate::allowance::Portion;
 use crate::call::{CREDIT_BYTES, Notes};
+use crate::counting;
 use crate::link::Link;
 use crate::server::Server;
 use crate::session::Session;
@@ -154,6 +156,10 @@ impl Chain {
             replies.may_grant();
         }
         let out = &mut replies.begin(usize::from(credit_charge.max(1)) * CREDIT_BYTES as usize)?;
+        let counted = activity::Call::begin(Protocol::Smb, from.arrived);
+        if verdict == Err(Status::ACCESS_DENIED) && errand.sender.session.is_none() {
+            activity::note_refusal(activity::Cause::BadCredentials);
+        }
         let mut result = verdict.and_then(|()| errand.run(from, &messages[..len], out));
         let mut room = None;
         match result {
@@ -188,6 +194,10 @@ impl Chain {
             replies.commit(header, status, credits, None);
             return Ok(Progress::Waiting(room));
         }
+        let session = errand.sender.session.as_ref();
+        let user = session.map_or(User::Anonymous, |session| User::Name(&session.login.name));
+        let sender = Some((from.link.address(), user));
+        counted.end(counting::operation(command), sender, counting::failure(status));
         if status.is_error() {
             tracing::debug!("SMB {command:?} from {}: {status:?}", from.link.address());
         }

@@ -46,8 +46,9 @@ pub(crate) fn receive(from: Origin, record: &mut [u8], reply: &mut Vec<u8>) -> O
 fn open(from: Origin, record: &mut [u8], reply: &mut Vec<u8>) -> Result<Outcome, Fatal> {
     let Origin { server, link, will_block, .. } = from;
     if link.terms.get().is_none()
-        && server.exports.current().admit_to_smb(link.address(), will_block).is_err()
+        && let Err(refusal) = server.exports.current().admit_to_smb(link.address(), will_block)
     {
+        activity::count_refusal(refusal.into());
         return Err(Fatal("no share lists its address"));
     }
     if record.len() > strangers::MAX_RECORD && link.is_stranger() {

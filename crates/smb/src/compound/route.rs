@@ -81,9 +81,11 @@ impl Errand {
         let (sender, tree) = (&self.sender, &session.tree(self.header.tree_id)?);
         let table = &*server.exports.current();
         let share = tree.admit(server, table, will_block)?;
+        share.iter().for_each(|share| share.note_call());
         if share.as_ref().is_some_and(|share| {
             (share.must_seal() && !sender.is_sealed) || (share.must_sign() && !sender.is_proven())
         }) {
+            activity::note_refusal(activity::Cause::WrongTransport);
             return Err(Status::ACCESS_DENIED);
         }
         let request = &Request {

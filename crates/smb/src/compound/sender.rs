@@ -62,6 +62,10 @@ impl Sender {
     /// Refuses a request that had to be signed and was not.
     pub(crate) fn check_signed(&self) -> Result<()> {
         let must_sign = self.session.as_ref().is_some_and(|session| session.must_sign);
-        if must_sign && !self.is_proven() { Err(Status::ACCESS_DENIED) } else { Ok(()) }
+        if must_sign && !self.is_proven() {
+            activity::note_refusal(activity::Cause::WrongTransport);
+            return Err(Status::ACCESS_DENIED);
+        }
+        Ok(())
     }
 }

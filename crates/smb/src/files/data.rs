@@ -55,6 +55,7 @@ pub(crate) fn read(call: &Call, out: &mut Writer) -> Result<()> {
     if count < least as usize || (count == 0 && len > 0) {
         return Err(Status::END_OF_FILE);
     }
+    activity::note_read(count);
     out.patch_len32(Header::LEN + 4, count);
     open.slots.files.state.lock().position = offset + count as u64;
     Ok(())
@@ -81,6 +82,7 @@ pub(crate) fn write(call: &Call, out: &mut Writer) -> Result<()> {
         }
         let _writing = open.before_write(offset, len.into())?;
         subject.write(offset, data)?;
+        activity::note_written(data.len());
         if subject.cx.durable {
             open.sync_name(subject.fs, &subject.cx)?;
         }

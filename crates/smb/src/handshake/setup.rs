@@ -110,6 +110,9 @@ impl Setup<'_> {
             || server.exports.current().takes_guests_from(link.address(), will_block);
         let asker = Asker { address: link.address(), may_be_guest, will_block, sender: &**link };
         let step = unfinished.exchange.step(&server.auth, asker, self.token);
+        if step.is_err() {
+            activity::note_refusal(activity::Cause::FailedLogin);
+        }
         if let (Err(_), Purpose::Again(session)) = (&step, purpose) {
             session.end(server, Ending::LoggedOff);
         }

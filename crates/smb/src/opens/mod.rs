@@ -13,6 +13,7 @@ mod deletion;
 mod durable;
 mod file;
 mod lease;
+mod listing;
 mod lock;
 mod open;
 mod path;

@@ -53,6 +53,10 @@ impl Locks {
         self.0.is_empty()
     }
 
+    pub(super) fn all(&self) -> &[Lock] {
+        &self.0
+    }
+
     /// A shared lock may lie on its owner's exclusive one. An exclusive lock may lie on nothing.
     pub(super) fn bar(&self, new: Lock) -> bool {
         self.over(new.span).any(|held| new.mode == LockMode::Exclusive || held.excludes(new.owner))

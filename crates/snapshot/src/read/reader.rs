@@ -41,6 +41,8 @@ impl From<Address> for Origin {
 pub struct Status {
     /// Of the snapshot that is being read.
     pub serial: Option<u64>,
+    /// When its root was signed, in seconds since 1970.
+    pub signed: Option<u64>,
     /// When it will be refused, in seconds since 1970.
     pub expires: Option<u64>,
     /// Why the last search for a root failed.
@@ -136,6 +138,7 @@ impl Reader {
         let State { held, trouble } = &*self.state.read();
         Status {
             serial: held.as_ref().map(|held| held.snapshot.serial()),
+            signed: held.as_ref().map(|held| held.snapshot.root().start),
             expires: held.as_ref().map(|held| held.until),
             trouble: trouble.clone(),
             mirrors: self.mirrors.status(),

@@ -6,7 +6,7 @@ use toml::de::{DeTable, DeValue};
 
 /// Each table, with those of its keys that name no file.
 const PLAIN: &[(&str, &[&str])] = &[
-    ("", &["port", "nfs_versions", "udp", "lease", "rpcbind"]),
+    ("", &["port", "nfs_versions", "udp", "lease", "rpcbind", "log_format"]),
     ("limits", &["connections", "connections_per_address", "buffered_bytes", "workers"]),
     ("limits", &["spliced_replies", "bandwidth", "operations"]),
     ("tls", &[]),
@@ -67,6 +67,7 @@ mod tests {
             ("udp = true\nkeytab = 'x'", 11),
             ("exports = ['x']", 0),
             ("listen = ['::']", 0),
+            ("metrics = '[::]:9'", 0),
             ("[tls]\nnew_key = 'x'", 6),
             // serde would take these for the table's three keys.
             ("tls = ['/a', '/b', '/c']", 0),

@@ -18,7 +18,8 @@ use tenants::sandbox::{self, CONFIG, Log, Needs, STATE, VOLUME};
 
 use crate::cli::{Cli, Command};
 use crate::failure::{Context, Failure};
-use crate::output::{self, Output};
+use crate::logging::{self, LogFormat};
+use crate::output::Output;
 use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::{accounts, kerberos, serve, users};
@@ -73,7 +74,7 @@ pub(crate) fn run(mut cli: Cli, output: Output) -> Result<(), Failure> {
     settings.limits.buffered_bytes = settings.limits.buffered_bytes.or(fitting);
     match cli.command {
         Command::Serve(_) => {
-            start_logging(cli.verbose)?;
+            start_logging(settings.log_format, cli.verbose)?;
             let ready = || {
                 accounts::tenant::listen(Path::new(STATE))?;
                 confined.ready().context("cannot start")
@@ -126,10 +127,10 @@ fn check(settings: &Settings, output: Output) -> Result<(), Failure> {
     Ok(())
 }
 
-fn start_logging(verbose: bool) -> Result<(), Failure> {
+fn start_logging(format: LogFormat, verbose: bool) -> Result<(), Failure> {
     let log = Log::open(Path::new(STATE)).context("cannot open the tenant's log")?;
-    output::start_logging_to(Mutex::new(log), verbose);
+    logging::start(Mutex::new(log), format, verbose);
     // Nobody reads stderr once the server is ready.
-    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+    logging::log_panics();
     Ok(())
 }

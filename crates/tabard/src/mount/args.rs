@@ -7,6 +7,7 @@ use clap::Args;
 use exports::{Loaded, Security, spelling};
 
 use crate::failure::Failure;
+use crate::monitor::MetricsFlag;
 
 /// A local file system neither syncs each change nor is read-only, unless it is told to be.
 const DEFAULTS: &str = "rw,async";
@@ -48,6 +49,9 @@ pub(crate) struct MountArgs {
     /// Stay on this root of the snapshot, in place of the newest
     #[arg(long, value_name = "N", conflicts_with = "auto")]
     serial: Option<u64>,
+
+    #[command(flatten)]
+    pub metrics: MetricsFlag,
 
     /// For `mount.tabard`: once mounted, say so on stdout and let go of the terminal
     #[arg(long, hide = true)]

@@ -21,8 +21,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 pub(crate) use self::args::MountArgs;
-use crate::audits::Audits;
 use crate::failure::{Context, Failure};
+use crate::monitor::{self, Storage};
 use crate::output::Output;
 use crate::serve::resources;
 use crate::settings::Settings;
@@ -58,8 +58,10 @@ pub(crate) fn mount(args: &MountArgs, settings: &Settings, output: Output) -> Re
     keep_in_reach(&options.source, &host, &dir, &state)?;
 
     let arbiter = Arbiter::with_room_for(host.lockable_files());
-    let (fs, audits) = stack(&host, &arbiter, &loaded.exports, (&dir, options), settings)?;
-    let mountable = Mountable::new(fs, arbiter, fuse_settings(args, options, descriptors))
+    let (fs, stacks) = stack(&host, &arbiter, &loaded.exports, (&dir, options), settings)?;
+    let storage = Storage::new(&stacks.volumes, &loaded.exports, None);
+    let _metrics = monitor::open(settings, move || storage.report(1).into())?;
+    let mountable = Mountable::new(fs, arbiter, fuse_settings(args, (&dir, options), descriptors))
         .context(format_args!("cannot read {}", options.source))?;
 
     // Handling SIGXFSZ makes a write past `ulimit -f` an error for its writer, not a crash.
@@ -73,7 +75,7 @@ pub(crate) fn mount(args: &MountArgs, settings: &Settings, output: Output) -> Re
     if announced.is_ok() {
         for signal in &mut signals {
             match signal {
-                SIGHUP if options.audit.is_some() => drop(audits.reopen()),
+                SIGHUP if options.audit.is_some() => drop(stacks.audits.reopen()),
                 SIGXFSZ => {}
                 _ => break,
             }
@@ -122,7 +124,7 @@ fn stack(
     exports: &[Export],
     (dir, options): (&Path, &Options),
     settings: &Settings,
-) -> Result<(Arc<dyn vfs::Fs>, Audits), Failure> {
+) -> Result<(Arc<dyn vfs::Fs>, Stacks), Failure> {
     if let Some(file) = options.audit.as_ref().filter(|it| real_so_far(it).starts_with(dir)) {
         return Err(Failure::Usage(format!("the mount would cover the audit log {file:?}")));
     }
@@ -133,10 +135,14 @@ fn stack(
     volumes.open(exports, settings)?;
     let mut stacks = Stacks::new(volumes, Arc::clone(arbiter), authorities);
     stacks.audits.open(exports, host)?;
-    Ok((stacks.whole(dir, options, &options.flavours[0]), stacks.audits))
+    Ok((stacks.whole(dir, options, &options.flavours[0]), stacks))
 }
 
-fn fuse_settings(args: &MountArgs, options: &Options, descriptors: usize) -> fuse::Settings {
+fn fuse_settings(
+    args: &MountArgs,
+    (dir, options): (&Path, &Options),
+    descriptors: usize,
+) -> fuse::Settings {
     let flavour = &options.flavours[0];
     let views = match (&options.cloak, flavour.ids.unmapped) {
         (Some(_), _) => Views::Cloaked,
@@ -151,6 +157,7 @@ fn fuse_settings(args: &MountArgs, options: &Options, descriptors: usize) -> fus
     };
     fuse::Settings {
         name,
+        counted_as: spelling(dir).to_string(),
         views,
         is_sole_writer: options.layers.iter().any(|layer| matches!(layer, Layer::Encrypt(_))),
         read_only: flavour.read_only,

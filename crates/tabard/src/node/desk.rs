@@ -180,7 +180,7 @@ impl Desk {
         match server::control(&view.contact, control::Order::Status, patience) {
             Ok(Reply::Status(status)) => {
                 self.silent.lock().remove(&view.name);
-                Ok(status.into())
+                Ok((*status).into())
             }
             other => {
                 self.silent.lock().entry(view.name.clone()).or_insert_with(Instant::now);

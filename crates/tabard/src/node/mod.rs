@@ -8,6 +8,7 @@ pub(crate) mod replies;
 mod routes;
 mod routing;
 pub(crate) mod server;
+mod survey;
 pub(crate) mod tasks;
 pub(crate) mod values;
 pub(crate) mod wishes;
@@ -27,12 +28,14 @@ use tenants::Node;
 
 use crate::control;
 use crate::failure::{Context, Failure};
+use crate::monitor::{self, MetricsFlag};
 use crate::settings::Settings;
 use crate::tenant::NodeVerb;
 use api::ApiArgs;
 use cluster::ClusterArgs;
 use desk::Desk;
 use order::MAX_ORDER_BYTES;
+use survey::Survey;
 
 /// So many orders are heard at once on the socket.
 const CLERKS: usize = 16;
@@ -49,6 +52,9 @@ pub(crate) struct NodeArgs {
 
     #[command(flatten)]
     api: ApiArgs,
+
+    #[command(flatten)]
+    pub metrics: MetricsFlag,
 
     #[command(flatten)]
     machines: crate::machine::MachineArgs,
@@ -89,6 +95,8 @@ pub(crate) fn node(args: &NodeArgs, settings: &Settings) -> Result<(), Failure> 
     };
     let desk = Desk::new(Arc::clone(&node), cluster.clone());
     let api = api::open(&args.api, &settings.tls, &desk)?;
+    let survey = Survey::new(Arc::clone(&node), cluster.clone());
+    let _metrics = monitor::open(settings, move || survey.findings())?;
     listen(&folder(&state), &desk)?;
     if let Some(cluster) = &cluster {
         let desk = Arc::clone(&desk);
@@ -98,7 +106,9 @@ pub(crate) fn node(args: &NodeArgs, settings: &Settings) -> Result<(), Failure> 
     let is_alone = cluster.is_none();
     spawn("upkeep", move || keep_up(&node, is_alone))?;
 
+    crate::systemd::ready("Taking orders");
     signals.forever().find(|signal| *signal != SIGHUP);
+    crate::systemd::stopping();
     let until = if is_alone { "" } else { " until the node's lease runs out" };
     tracing::info!("stopping; the tenants keep running{until}");
     control::close(&folder(&state));

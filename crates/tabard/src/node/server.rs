@@ -12,6 +12,7 @@ use tenants::{Contact, FileName, Program, Terms, vm};
 
 use crate::confined::SETTINGS;
 use crate::control::{Order, Reply, SOCKET};
+use crate::monitor::Report;
 
 /// A reload may have host names to look up.
 pub(crate) const RELOAD_PATIENCE: Duration = Duration::from_secs(30);
@@ -60,7 +61,7 @@ impl Program for Server {
         match control(contact, Order::Reload, RELOAD_PATIENCE)? {
             Reply::Reloaded { .. } => Ok(None),
             Reply::NotReloaded { mistakes } => Ok(Some(mistakes)),
-            Reply::Status(_) | Reply::Answered(_) => Err(senseless()),
+            _ => Err(senseless()),
         }
     }
 }
@@ -68,11 +69,14 @@ impl Program for Server {
 /// The reply's text is safe to print.
 pub(crate) fn control(contact: &dyn Reach, order: Order, patience: Duration) -> io::Result<Reply> {
     let reply = exchange(contact, SOCKET, &order, patience)?;
-    let reply = escape(&reply, !matches!(order, Order::Status)).ok_or_else(senseless)?;
+    let reply =
+        escape(&reply, !matches!(order, Order::Status | Order::Top)).ok_or_else(senseless)?;
     // To tell which kind of `Reply` it is, serde too would build a tree.
     match order {
         Order::Status => parse(&reply).map(Reply::Status),
         Order::Control { .. } => parse(&reply).map(Reply::Answered),
+        Order::Top => parse(&reply).map(Reply::Top),
+        Order::Metrics => parse(&reply).map(Report::bounded).map(Reply::Metrics),
         Order::Reload => match parse(&reply)? {
             AfterReload { mistakes: Some(mistakes), .. } => Ok(Reply::NotReloaded { mistakes }),
             AfterReload { exports: Some(exports), warnings: Some(warnings), .. } => {
@@ -81,6 +85,13 @@ pub(crate) fn control(contact: &dyn Reach, order: Order, patience: Duration) -> 
             AfterReload { .. } => Err(senseless()),
         },
     }
+}
+
+/// All tenants are asked at once, so each may say far less than to one command.
+pub(super) fn report(contact: &Contact, patience: Duration) -> io::Result<Report> {
+    let order = serde_json::to_string(&Order::Metrics)? + "\n";
+    let reply = contact.ask_briefly(SOCKET, order.as_bytes(), patience, Report::MAX_BYTES)?;
+    parse(&reply).map(Report::bounded)
 }
 
 #[derive(Deserialize)]
@@ -113,7 +124,7 @@ fn parse<R: DeserializeOwned>(reply: &[u8]) -> io::Result<R> {
     serde_json::from_slice(reply).map_err(|_| senseless())
 }
 
-pub(super) fn senseless() -> io::Error {
+pub(crate) fn senseless() -> io::Error {
     io::Error::other("its answer is not one that this version reads")
 }
 

@@ -2,6 +2,8 @@
 
 mod advice;
 mod fitness;
+mod holdings;
+mod observer;
 pub(crate) mod ports;
 mod programs;
 pub(crate) mod resources;
@@ -16,10 +18,12 @@ use signal_hook::iterator::Signals;
 
 use crate::control::{self, MAX_ORDER_BYTES, Order, Reply};
 use crate::failure::{Context, Failure};
+use crate::monitor;
 use crate::output::Output;
 use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::status::joined;
+use crate::systemd;
 pub(crate) use resources::check_limits;
 use running::Running;
 
@@ -34,10 +38,13 @@ pub(crate) fn serve(
     let mut signals =
         Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ]).context("cannot handle signals")?;
     let running = Running::start(plan, settings)?;
+    let observer = Arc::clone(&running.observer);
+    let _metrics = monitor::open(settings, move || observer.report().into())?;
     let listener = control::listen(&running.state.path)?;
     output.report(&advice::Advice::new(&running))?;
     tracing::info!("listening on {}", joined(&running.listening, ", "));
 
+    let exports = running.exports.current().exports().count();
     let running = Arc::new(Mutex::new(Some(running)));
     let controlled = Arc::clone(&running);
     std::thread::Builder::new()
@@ -45,6 +52,7 @@ pub(crate) fn serve(
         .spawn(move || control::take_orders(&listener, MAX_ORDER_BYTES, |it| obey(&controlled, it)))
         .context("cannot start a thread")?;
     ready()?;
+    systemd::serving(exports);
     for signal in &mut signals {
         match signal {
             SIGHUP => drop(obey(&running, Order::Reload)),
@@ -53,15 +61,19 @@ pub(crate) fn serve(
         }
     }
     let stopping = running.lock().take();
+    systemd::stopping();
     stopping.into_iter().for_each(Running::stop);
     Ok(())
 }
 
 /// `None` once the server is stopping.
 fn obey(running: &Mutex<Option<Running>>, order: Order) -> Option<Reply> {
+    let observer = || running.lock().as_ref().map(|running| Arc::clone(&running.observer));
     Some(match order {
-        Order::Status => Reply::Status(running.lock().as_ref()?.status()),
-        Order::Reload => running.lock().as_mut()?.reload(),
+        Order::Status => Reply::Status(running.lock().as_ref()?.status().into()),
+        Order::Metrics => Reply::Metrics(observer()?.report()),
+        Order::Top => Reply::Top(observer()?.reading()),
+        Order::Reload => running.lock().as_mut().map(|it| systemd::reloading(|| it.reload()))?,
         Order::Control { export, request } => {
             let plugins = running.lock().as_ref()?.plugins_of(&export);
             Reply::Answered(crate::plugins::answer(plugins, request))

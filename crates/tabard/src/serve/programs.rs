@@ -15,6 +15,7 @@ pub(super) struct Programs {
     pub dispatcher: Arc<Dispatcher>,
     pub mount: Option<Arc<Mount>>,
     pub nlm: Option<Arc<Nlm>>,
+    pub nfs4: Option<Arc<Nfs4>>,
     pub recovery: Arc<Recovery>,
 }
 
@@ -29,7 +30,7 @@ impl Programs {
         let lease = settings.lease.0;
         let recovery = state.recovery(lease)?;
         let mut programs = Vec::<Arc<dyn Program>>::new();
-        let (mut mount, mut nlm) = (None, None);
+        let (mut mount, mut nlm, mut nfs4) = (None, None, None);
         if let Some(versions) = settings.nfs_versions.before_4() {
             let mounts = Arc::new(Mount::new(exports.clone(), &versions));
             programs.push(mount.insert(mounts).clone());
@@ -41,11 +42,11 @@ impl Programs {
         }
         if settings.nfs_versions.has(4) {
             let (exports, arbiter) = (exports.clone(), arbiter.clone());
-            let nfs4 = Nfs4::new(exports, arbiter, recovery.clone(), lease, state.identity());
-            programs.push(nfs4.context("cannot serve NFSv4")?);
+            let made = Nfs4::new(exports, arbiter, recovery.clone(), lease, state.identity());
+            programs.push(nfs4.insert(made.context("cannot serve NFSv4")?).clone());
         }
         let dispatcher = Dispatcher::new(programs).with_udp(settings.udp).with_gss(gss.clone());
         let dispatcher = Arc::new(dispatcher);
-        Ok(Self { dispatcher, mount, nlm, recovery })
+        Ok(Self { dispatcher, mount, nlm, nfs4, recovery })
     }
 }

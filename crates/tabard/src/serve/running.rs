@@ -11,6 +11,8 @@ use plugin_host::Controlled;
 use rpc::portmap::{self, Announcement};
 use rpc::{Dispatcher, Gss, udp};
 
+use super::holdings::Holders;
+use super::observer::Observer;
 use super::ports::{Choice, Ports};
 use super::programs::Programs;
 use super::shares::Shares;
@@ -18,6 +20,7 @@ use super::{fitness, resources};
 use crate::control::{self, Reply};
 use crate::failure::{Context, Failure};
 use crate::kerberos;
+use crate::monitor::{Scout, Storage};
 use crate::plan::Plan;
 use crate::settings::Settings;
 use crate::stacks::{self, Stacks};
@@ -39,6 +42,7 @@ pub(super) struct Running {
     pub listening: Vec<SocketAddr>,
     pub announcement: Announcement,
     pub shares: Shares,
+    pub observer: Arc<Observer>,
     host: Arc<Host>,
     gss: Arc<Gss>,
     stacks: Stacks,
@@ -47,7 +51,8 @@ pub(super) struct Running {
     tls: Option<Arc<net::Tls>>,
     udp: Option<udp::Server>,
     grant_endpoint: Option<web::Server>,
-    started: Instant,
+    /// For the list of locks.
+    scout: Scout,
 }
 
 impl Running {
@@ -106,7 +111,8 @@ impl Running {
         programs.nlm.iter().try_for_each(|nlm| nlm.start()).context("cannot serve locks")?;
         stacks.volumes.snapshots.follow();
         shares.follow(smb, &server, settings, &state)?;
-        let started = Instant::now();
+        let storage = Storage::new(&stacks.volumes, exports.current().exports(), Some(&state.path));
+        let observer = Arc::new(Observer::new(server.gauge(), programs.recovery.clone(), storage));
         Ok(Self {
             plan,
             settings: settings.clone(),
@@ -115,6 +121,7 @@ impl Running {
             listening,
             announcement,
             shares,
+            observer,
             host,
             gss,
             stacks,
@@ -123,7 +130,7 @@ impl Running {
             tls,
             udp,
             grant_endpoint,
-            started,
+            scout: Scout::default(),
         })
     }
 
@@ -154,7 +161,10 @@ impl Running {
                 self.stacks.volumes.snapshots.follow();
                 let followed = self.shares.follow(smb, &self.server, &self.settings, &self.state);
                 warnings.extend(followed.err().map(|failure| format!("warning: {failure}")));
-                let exports = self.exports.current().exports().count();
+                let (table, state) = (self.exports.current(), Some(&*self.state.path));
+                let storage = Storage::new(&self.stacks.volumes, table.exports(), state);
+                self.observer.note_reload(Some(storage));
+                let exports = table.exports().count();
                 let reply = Reply::Reloaded { exports, warnings };
                 tracing::info!("{reply}");
                 reply
@@ -162,6 +172,7 @@ impl Running {
             Err(failure) => {
                 self.stacks.volumes.keep_only(self.exports.current().exports());
                 self.stacks.audits.keep_only(self.exports.current().exports());
+                self.observer.note_reload(None);
                 let reply = Reply::NotReloaded { mistakes: failure.to_string() };
                 tracing::error!("{reply}");
                 reply
@@ -183,10 +194,17 @@ impl Running {
         let mounts = self.programs.mount.iter().flat_map(|mount| mount.mounted()).map(|mounted| {
             MountStatus { client: mounted.client, path: spelling(&mounted.path).to_string() }
         });
+        let holders = Holders {
+            nlm: self.programs.nlm.clone(),
+            nfs4: self.programs.nfs4.clone(),
+            smb: self.shares.smb.clone(),
+            table: Arc::clone(&table),
+            storage: self.observer.storage(),
+        };
         Status {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
-            uptime_seconds: self.started.elapsed().as_secs(),
+            uptime_seconds: self.observer.started.elapsed().as_secs(),
             listening: self.listening.clone(),
             nfs_versions: self.settings.nfs_versions.all().to_vec(),
             udp: self.settings.udp,
@@ -201,6 +219,7 @@ impl Running {
             snapshots: self.stacks.volumes.snapshots.status(),
             mounts: mounts.collect(),
             smb: self.shares.status(&self.settings).map(Box::new),
+            locks: holders.holdings(&self.scout),
         }
     }
 

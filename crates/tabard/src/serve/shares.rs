@@ -22,7 +22,7 @@ pub(super) struct Shares {
     directory: Arc<Directory>,
     arbiter: Arc<Arbiter>,
     recovery: Arc<Recovery>,
-    smb: Option<Arc<Smb>>,
+    pub smb: Option<Arc<Smb>>,
     pub listening: Vec<SocketAddr>,
 }
 

@@ -91,7 +91,7 @@ impl Sources {
         all
     }
 
-    fn readers(&self) -> impl Iterator<Item = &Arc<Reader>> {
+    pub(crate) fn readers(&self) -> impl Iterator<Item = &Arc<Reader>> {
         self.0.values().filter_map(|opened| match opened {
             Opened::One(reader) => Some(reader),
             Opened::Any { .. } => None,

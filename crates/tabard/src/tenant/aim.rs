@@ -15,7 +15,7 @@ use crate::node::server::{self, RELOAD_PATIENCE, Reach};
 use crate::node::values::Content;
 use crate::settings::Settings;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct Aim {
     /// Talk to this tenant's server; --state is then the node's
     #[arg(long, global = true, value_name = "NAME")]

@@ -46,10 +46,14 @@ pub(crate) fn change_node(verb: NodeVerb, state: &Path, output: Output) -> Resul
     output.report(&ask::<NodeChanged>(state, &order)?)
 }
 
-/// `None` if the folder is not a node's, or a plain server runs in it too.
+/// False if a plain server runs in the folder too.
+pub(crate) fn is_a_nodes(state: &Path) -> bool {
+    crate::node::folder(state).exists() && control::connect(state).is_err()
+}
+
+/// `None` unless the folder [`is_a_nodes`].
 pub(crate) fn overview(state: &Path) -> Option<Result<Overview, Failure>> {
-    let is_a_nodes = crate::node::folder(state).exists() && control::connect(state).is_err();
-    is_a_nodes.then(|| ask(state, &Order::Status))
+    is_a_nodes(state).then(|| ask(state, &Order::Status))
 }
 
 impl Display for NodeChanged {

@@ -55,7 +55,7 @@ pub(super) fn write_tenants(f: &mut Formatter<'_>, tenants: &[Summary]) -> fmt::
 }
 
 /// The first row says how many columns there are.
-pub(super) fn write_table(f: &mut Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
+pub(crate) fn write_table(f: &mut Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
     rows.iter().try_for_each(|row| {

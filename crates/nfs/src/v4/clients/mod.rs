@@ -18,7 +18,7 @@ use std::hash::RandomState;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use locks::Recovery;
+use locks::{Listing, Recovery};
 use net::Connection;
 use parking_lot::RwLock;
 
@@ -91,6 +91,11 @@ impl Clients {
     pub(super) fn recall_delegations(&self) {
         let clients = self.registry.read().all_confirmed();
         clients.iter().for_each(|client| client.files.lock().recall_delegations());
+    }
+
+    pub(super) fn list_claims(&self, listing: &mut Listing) {
+        let clients = self.registry.read().all_confirmed();
+        clients.iter().for_each(|client| client.files.lock().list_claims(client.address, listing));
     }
 
     pub(super) fn take_reply(&self, from: &Connection, xid: u32, results: Option<&[u8]>) -> bool {

@@ -29,6 +29,8 @@ pub(super) struct Delegations {
 pub(super) struct Held {
     pub stamp: Stamp,
     pub key: FileKey,
+    /// Whose open it came with.
+    pub user: Box<str>,
     pub recall: Recall,
     pub recalled_at: Option<Instant>,
     /// The client has FREE_STATEID, with which to acknowledge a revocation.
@@ -47,6 +49,10 @@ impl Delegations {
 
     pub(super) fn handle(&self, serial: Serial) -> Option<Handle> {
         self.held.get(&serial).map(|held| held.stamp.handle)
+    }
+
+    pub(super) fn held(&self) -> impl Iterator<Item = &Held> {
+        self.held.values()
     }
 
     pub(super) fn any_held(&self) -> bool {

@@ -33,6 +33,7 @@ pub(super) struct Reservation {
     pub share: Share,
     pub open: Arc<Open>,
     pub pass: Option<Pass>,
+    pub user: Box<str>,
 }
 
 impl OpenState {
@@ -57,6 +58,10 @@ impl OpenState {
 
     pub(super) fn open(&self) -> &Arc<Open> {
         &self.first.open
+    }
+
+    pub(super) fn user(&self) -> &str {
+        &self.first.user
     }
 
     pub(super) fn share(&self) -> Share {

@@ -1,16 +1,19 @@
 //! The books of one client: which stateid stands for what, and whose it is.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use activity::Protocol;
 use exports::Handle;
 use foldhash::{HashMap, HashSet};
-use locks::{Account, Charge, Limit, Waiter};
+use locks::{Account, Charge, Hold, Limit, Listing, Waiter, Whereabouts};
 use vfs::Rights;
 
 use super::delegations::Delegations;
 use super::opens::{OpenState, Reservation};
 use super::owners::{Owner, Owners};
+use super::share::Share;
 use super::stateid::{Presented, Serial, Stamp, StateId};
 use crate::v4::clients::Digest;
 use crate::v4::status::{Outcome, Status};
@@ -106,6 +109,21 @@ impl Files {
     /// users may do.
     pub(in crate::v4) fn recall_delegations(&self) {
         self.delegations.recall_all();
+    }
+
+    pub(in crate::v4) fn list_claims(&self, client: IpAddr, listing: &mut Listing) {
+        let mut add = |hold, stamp: &Stamp, user: &str| {
+            let describe = || (user.into(), Whereabouts::Handle(stamp.handle.as_bytes().into()));
+            listing.add(Protocol::Nfs4, client, hold, describe);
+        };
+        for state in self.opens.values().filter(|state| !state.is_revoked) {
+            let Share { access, deny } = state.share();
+            add(Hold::Open { access, deny }, &state.stamp, state.user());
+            for (_, range, mode) in state.open().locks() {
+                add(Hold::Lock(range, mode), &state.stamp, state.user());
+            }
+        }
+        self.delegations.held().for_each(|held| add(Hold::Delegation, &held.stamp, &held.user));
     }
 
     pub(super) fn new_stamp(&mut self, client: u64, handle: Handle) -> Stamp {

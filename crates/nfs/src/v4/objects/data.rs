@@ -43,6 +43,7 @@ pub(super) fn write(compound: &mut Compound, args: &mut Decoder, out: &mut Encod
     let file = compound.regular_file()?;
     let cx = for_io(compound, &file, stateid, Rights::WRITE, false)?;
     let written = file.fs().write(&cx, &file.node, offset, data, unless_async(&file, asked))?;
+    activity::note_written(written.count);
     out.u32(written.count.try_into().map_err(|_| Status::Io)?);
     out.u32(how);
     out.u64(written.verifier.0);

@@ -146,8 +146,13 @@ impl Candidate<'_> {
         let mut implied = Access::empty();
         implied.set(Access::WRITE_DATA, target.action != Action::Opened);
         implied.set(Access::DELETE, asked.deletes());
-        let granted =
-            security::grant(self.call, &self.node, Some(&self.spot.dir), asked.access | implied)?;
+        let wanted = asked.access | implied;
+        let granted = security::grant(self.call, &self.node, Some(&self.spot.dir), wanted);
+        let changes = Access::WRITING | Access::WRITE_ATTRIBUTES | Access::DELETE;
+        if granted.is_err() && self.call.export.flavour().read_only && wanted.intersects(changes) {
+            activity::note_refusal(activity::Cause::ReadOnly);
+        }
+        let granted = granted?;
 
         let is_read_only = attributes.contains(Attributes::READONLY);
         let is_root = self.spot.place.link.is_none() && target.id == StreamId::MAIN;

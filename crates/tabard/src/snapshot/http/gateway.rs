@@ -18,6 +18,7 @@ use super::listing::{self, Listing, encoded, modified};
 use super::media::media_type;
 use super::paths::{Miss, Walk, names};
 use crate::failure::Failure;
+use crate::monitor::{self, MetricsFlag, Report};
 use crate::output::Output;
 use crate::serve::resources::raise_open_files;
 use crate::settings::Settings;
@@ -43,14 +44,23 @@ pub(crate) struct Gateway {
     /// Port for HTTP; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 8000)]
     port: u16,
+
+    #[command(flatten)]
+    pub metrics: MetricsFlag,
 }
 
 pub(crate) fn gateway(args: &Gateway, settings: &Settings, output: Output) -> Result<(), Failure> {
-    let Gateway { source, listen, port } = args;
+    let Gateway { source, listen, port, .. } = args;
     let reader = Reader::open(&library(settings)?, source.origin())?;
     let window = Window(Arc::new(Source { reader, warned: Mutex::default() }));
     // A failure is logged, and no reason to stop: the mirrors may be back for the first visitor.
     window.0.current().ok();
+    let reader = Arc::clone(&window.0.reader);
+    let _metrics = monitor::open(settings, move || {
+        let mut report = Report::default();
+        report.add_reader(&reader);
+        report.into()
+    })?;
     let connections = MAX_CONNECTIONS.min(raise_open_files() / 2);
     let door = Door { listen, is_local_by_default: true, port: *port, connections };
     super::serve(Arc::new(window), &door, output)

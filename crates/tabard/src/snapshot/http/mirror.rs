@@ -23,8 +23,10 @@ use web::http::StatusCode;
 
 use super::Door;
 use crate::failure::{Context, Failure};
+use crate::monitor::{self, MetricsFlag, Report, Signature};
 use crate::output::Output;
 use crate::serve::resources::raise_open_files;
+use crate::settings::Settings;
 
 const MAX_CONNECTIONS: usize = 16_384;
 /// How many large objects are kept open.
@@ -50,10 +52,17 @@ pub(crate) struct MirrorServe {
     /// Port for HTTP; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 8080)]
     port: u16,
+
+    #[command(flatten)]
+    pub metrics: MetricsFlag,
 }
 
-pub(crate) fn serve_mirror(args: &MirrorServe, output: Output) -> Result<(), Failure> {
-    let MirrorServe { repository: path, listen, port } = args;
+pub(crate) fn serve_mirror(
+    args: &MirrorServe,
+    settings: &Settings,
+    output: Output,
+) -> Result<(), Failure> {
+    let MirrorServe { repository: path, listen, port, .. } = args;
     let folder = open_folder(path).context(format_args!("cannot open the repository {path:?}"))?;
     if !path.join(RootFile::PATH).exists() {
         tracing::warn!("nothing has been published or pulled to {path:?} yet");
@@ -70,8 +79,37 @@ pub(crate) fn serve_mirror(args: &MirrorServe, output: Output) -> Result<(), Fai
     let swept = Arc::downgrade(&mirror);
     let sweeper = thread::Builder::new().name("sweeper".into());
     sweeper.spawn(move || sweep(&swept)).context("cannot start a thread")?;
+    let watched = path.clone();
+    let _metrics = monitor::open(settings, move || report(&watched).into())?;
     let door = Door { listen, is_local_by_default: false, port: *port, connections };
     super::serve(mirror, &door, output)
+}
+
+/// What a client would find. The snapshot goes by its first key, as its oldest addresses do.
+fn report(repository: &Path) -> Report {
+    let mut report = Report::default();
+    match read_root(repository) {
+        Ok(file) => {
+            let (root, key) = (&file.root, file.keys()[0]);
+            let (expires, signed, serial) = (root.expires(), root.start, root.serial);
+            let trusted = file.trace(root.key, &root.name).map_err(|why| why.to_string());
+            let name = format!("{key}.{}", root.name);
+            report.add_snapshot(name, trusted.map(|_| Signature { expires, signed, serial }));
+        }
+        Err(why) => report.problems.push(format!("cannot read the repository's root: {why}")),
+    }
+    report
+}
+
+fn read_root(repository: &Path) -> io::Result<RootFile> {
+    let bytes = match open(&*open_folder(repository)?, RootFile::PATH, Wait::Yes)?.body {
+        Body::Bytes(bytes) => bytes,
+        Body::File { file, size } if size <= RootFile::MAX_SIZE as u64 => {
+            read(&file, size.try_into().map_err(io::Error::other)?, Wait::Yes)?
+        }
+        _ => return Err(io::ErrorKind::FileTooLarge.into()),
+    };
+    RootFile::parse(&bytes).map_err(io::Error::other)
 }
 
 struct Mirror {

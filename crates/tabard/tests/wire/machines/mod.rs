@@ -23,6 +23,7 @@ macro_rules! for_both_kinds {
 
 mod confinement;
 mod lives;
+mod monitoring;
 mod nfs;
 mod smb;
 

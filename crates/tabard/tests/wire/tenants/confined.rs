@@ -2,6 +2,7 @@
 //! system calls are traced, so each test also shows that the seccomp filter let through all it needed.
 
 mod identity;
+mod monitoring;
 mod refusals;
 mod serving;
 mod shares;

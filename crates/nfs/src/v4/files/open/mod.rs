@@ -12,6 +12,7 @@ use self::creation::Target;
 use super::opens::Reservation;
 use super::share::Share;
 use super::usage::{of_file, put_stateid};
+use crate::counting;
 use crate::request::File;
 use crate::v4::clients::{Client, Digest};
 use crate::v4::compound::Compound;
@@ -142,7 +143,8 @@ fn reserve(
     }
     let open = compound.server.arbiter.open(opened, client.holder, share.access, share.deny)?;
     let pass = target.file.export.pass(&compound.request.visitor);
-    Ok(Reservation { share, open: open.into(), pass })
+    let user = counting::user(&compound.call.auth).to_string().into();
+    Ok(Reservation { share, open: open.into(), pass, user })
 }
 
 fn truncate(file: &mut File, share: Share) -> Outcome {

@@ -98,12 +98,13 @@ fn grant(
 ) -> Option<StateId> {
     let handle = files.confirmed_open(open.serial).ok()?.stamp.handle;
     let stamp = files.new_stamp(client.id, handle);
-    let (id, open) = (stamp.id, files.confirmed_open(open.serial).ok()?.open());
+    let state = files.confirmed_open(open.serial).ok()?;
+    let (id, open, user) = (stamp.id, state.open(), state.user().into());
     let recall = Recall::from(client.recaller(id, handle));
     let on_conflict = recall.clone();
     let (key, _grant) = (open.key(), open.delegate(Box::new(move || on_conflict()))?);
     let (recalled_at, can_be_freed) = (is_recalled.then(Instant::now), minor > 0);
-    files.delegations.insert(Held { stamp, key, recall, recalled_at, can_be_freed, _grant });
+    files.delegations.insert(Held { stamp, key, user, recall, recalled_at, can_be_freed, _grant });
     Some(id)
 }
 
