@@ -13,6 +13,7 @@ mod encrypted;
 mod follow_symlinks;
 mod matrix;
 mod owners;
+mod policy_model;
 mod range_map;
 mod range_map_acl;
 mod read_only;

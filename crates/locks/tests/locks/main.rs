@@ -6,6 +6,7 @@ mod caching;
 mod delegations;
 mod limits;
 mod model;
+mod promises;
 mod recovery;
 mod storage;
 mod summaries;

@@ -113,7 +113,8 @@ fn model_shows(rule: &CloakRule, caller: &Caller, file: Ownership) -> bool {
     let id = if rule.kind == User { file.uid } else { file.gid };
     let meets =
         |in_mask: u32, in_mode: u32| (rule.mask >> in_mask) & (file.mode >> in_mode) & 7 != 0;
-    let hit = meets(6, 9) || meets(0, 0) || (caller.in_group(file.gid) && meets(3, 3));
+    let is_member = caller.gid == file.gid || caller.groups.contains(&file.gid);
+    let hit = meets(6, 9) || meets(0, 0) || (is_member && meets(3, 3));
     id < rule.low || id > rule.high || caller.uid == file.uid || rule.show_on_hit == hit
 }
 
@@ -139,9 +140,10 @@ proptest! {
     fn overlapping_rules_agree_with_the_model(
         rules in prop::collection::vec(any_rule(), 0..8),
         modes in prop::collection::vec(0..=0o7777u32, 4),
+        (uid, gid, groups) in (0..13u32, 0..13u32, prop::collection::vec(0..13u32, 0..4)),
     ) {
         let cloak = cloak(&rules);
-        let caller = Caller { uid: 3, gid: 2, groups: &[5, 6, 9] };
+        let caller = Caller { uid, gid, groups: &groups };
         for (uid, gid) in (0..13).flat_map(|uid| (0..13).map(move |gid| (uid, gid))) {
             for file in modes.iter().map(|&mode| file(uid, gid, mode)) {
                 let hiding = rules.iter().find(|rule| !model_shows(rule, &caller, file));
