@@ -75,6 +75,9 @@ pub(super) fn watch(host: &Host, cx: &Cx, node: &Node, watch: &mut Watch) -> Res
 
 /// The state folder, or a file that has no name yet, which the kernel calls `#` and its number.
 fn is_unlisted(host: &Host, dir: &Pinned, event: &Event) -> bool {
+    if host.is_reserved_place(dir, &event.name) {
+        return true;
+    }
     let stat = || Stat::at(&dir.fd, &*event.name);
     if event.is_dir {
         return host.reserved.is_some() && stat().is_ok_and(|stat| host.is_reserved(stat.inode));

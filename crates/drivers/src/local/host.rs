@@ -119,6 +119,10 @@ impl Host {
         self.reserved.as_ref().is_some_and(|reserved| reserved.is(inode))
     }
 
+    pub(super) fn is_reserved_place(&self, dir: &Pinned, name: &[u8]) -> bool {
+        self.reserved.as_ref().is_some_and(|reserved| reserved.is_place(dir.inode, name))
+    }
+
     pub(super) fn verifier(&self) -> Verifier {
         Verifier(self.verifier.load(Ordering::SeqCst))
     }

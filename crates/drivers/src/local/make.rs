@@ -21,6 +21,7 @@ pub(super) fn make(
     attrs: &SetAttrs,
 ) -> Result<(Node, Delta)> {
     set_attrs::validate(attrs)?;
+    tree.require_unreserved(entry)?;
     let mode = attrs.mode.unwrap_or(new.private_mode()) & mode::ALL;
     let (uid, gid) = new_owner(&cx.caller, attrs)?;
     let changes_owner = uid.is_some() || gid.is_some();

@@ -10,6 +10,7 @@ use super::tree::Tree;
 use super::{acting, contents, descriptor};
 
 pub(super) fn link(tree: &Tree, cx: &Cx, file: &Pinned, entry: Entry) -> Result<(Attrs, Delta)> {
+    tree.require_unreserved(entry)?;
     let (dir, name) = entry;
     let ((), delta) = (tree.host.changing(dir, || descriptor::link(&file.fd, &dir.fd, name)))
         .map_err(|error| tree.unless_reserved(error, entry))?;
@@ -43,6 +44,7 @@ pub(super) fn rename(
     to: Entry,
     replaced: Option<&Pinned>,
 ) -> Result<(Delta, Delta)> {
+    tree.require_unreserved(to)?;
     let moved = unnaming(tree, cx, replaced, || {
         tree.host.changing_both(from.0, to.0, || {
             require_holds(tree, from, file)?;

@@ -131,7 +131,7 @@ impl Tree {
 
     /// The only way to a file below the root.
     pub(super) fn open_uncached(&self, dir: &Pinned, name: Name) -> Result<(Pinned, Stat)> {
-        if dir.region.sealed {
+        if dir.region.sealed || self.host.is_reserved_place(dir, name.as_bytes()) {
             return Err(Error::NotFound);
         }
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -151,6 +151,11 @@ impl Tree {
             Arc::new(dir.region.subvolume(fd.as_fd(), &stat)?)
         };
         Ok((Pinned::new(fd, &stat, region, self.serial)?, stat))
+    }
+
+    /// No client may put anything where the state folder belongs, even if that is gone.
+    pub(super) fn require_unreserved(&self, (dir, name): Entry) -> Result<()> {
+        if self.host.is_reserved_place(dir, name.as_bytes()) { Err(Error::Denied) } else { Ok(()) }
     }
 
     /// The state folder's name is refused, like a hidden file's, rather than reported as taken.

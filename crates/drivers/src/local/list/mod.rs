@@ -88,7 +88,7 @@ impl Listing<'_> {
             return Ok(bare);
         }
         let stat = Stat::at(&dir.fd, name)?;
-        if tree.host.is_reserved(stat.inode) {
+        if tree.host.is_reserved(stat.inode) || tree.host.is_reserved_place(dir, name) {
             return Err(Error::NotFound);
         }
         // In a guest, the time of birth comes with the id.
