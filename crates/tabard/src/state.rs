@@ -3,7 +3,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `format` | The folder's version. |
-//! | `handle.key` | The secret behind every file handle. |
+//! | `handle.key` | The secret behind every file handle: 32 bytes, and 16 that show damage. |
 //! | `index.redb` | Where files were last seen. It may be deleted. |
 //! | `clients/` | Who may reclaim opens and locks after a restart. |
 //! | `grants/` | Job grants, and the socket for `grant`. |
@@ -55,7 +55,10 @@ impl State {
                 format.trim_ascii().escape_ascii()
             )));
         }
-        let key = read_or_create(path, "handle.key", new_key)?.try_into().map_err(|_| {
+        if path.join("clients").exists() && !path.join("handle.key").exists() {
+            tracing::warn!("{path:?} has lost its handle.key, so every client must mount again");
+        }
+        let key = checked_key(&read_or_create(path, "handle.key", new_key)?).ok_or_else(|| {
             Failure::Failed(format!(
                 "{:?} is damaged; restore it, or delete it and have every client mount again",
                 path.join("handle.key")
@@ -90,11 +93,34 @@ impl State {
     }
 }
 
+/// For every command, since most use a folder that no server has opened. Damage is for
+/// [`State::open`] to report.
+pub(crate) fn refuse_newer(folder: &Path) -> Result<(), Failure> {
+    let stated = fs::read_to_string(folder.join("format")).unwrap_or_default();
+    match stated.trim_ascii().parse::<u32>() {
+        Ok(format) if format.to_string() != FORMAT => Err(Failure::Failed(format!(
+            "the state folder {folder:?} has format \"{format}\", and this version reads only {FORMAT}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
 fn new_key() -> io::Result<Vec<u8>> {
-    let mut key = vec![0; 32];
+    let mut key = [0; 32];
     // Up to 256 bytes always arrive whole (getrandom(2)).
     getrandom(&mut key, GetRandomFlags::empty())?;
-    Ok(key)
+    Ok([&key[..], &key_check(&key)].concat())
+}
+
+/// A key that was made by hand may lack the check.
+fn checked_key(stored: &[u8]) -> Option<[u8; 32]> {
+    let (key, check) = stored.split_first_chunk()?;
+    (check.is_empty() || check == key_check(key)).then_some(*key)
+}
+
+fn key_check(key: &[u8; 32]) -> [u8; 16] {
+    let derived = blake3::derive_key("tabard handle key check", key);
+    std::array::from_fn(|index| derived[index])
 }
 
 fn read_or_create(

@@ -218,6 +218,20 @@ fn a_file_that_is_newer_damaged_or_open_to_others_admits_nobody_and_is_left_alon
 }
 
 #[test]
+fn no_flipped_bit_changes_a_user_and_a_line_without_its_check_is_read() {
+    let account = Account::new("alice", (1000, 1000), &[27, 100], "right").unwrap();
+    let line = account.line().trim_end().to_owned();
+    for bit in 0..line.len() * 8 {
+        let mut bytes = line.clone().into_bytes();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        assert!(Account::parse(&String::from_utf8_lossy(&bytes)).is_none(), "bit {bit}");
+    }
+    for whole in [line.as_str(), line.rsplit_once(':').unwrap().0] {
+        assert!(Account::parse(whole).is_some_and(|read| read == account));
+    }
+}
+
+#[test]
 fn no_damage_to_an_answer_with_a_wrong_password_gets_in() {
     let mut rig = Rig::new();
     let runner = &mut proptest::test_runner::TestRunner::deterministic();
@@ -234,4 +248,22 @@ fn no_damage_to_an_answer_with_a_wrong_password_gets_in() {
         assert!(rig.step(exchange, &token).is_err());
         assert!(!matches!(rig.step(&mut Exchange::default(), &first), Ok(Step::Done { .. })));
     }
+}
+
+#[test]
+fn names_passwords_and_the_file_have_a_largest_size() {
+    let account =
+        |name, password| Account::new(&"é".repeat(name), (UID, 7), &[], &"é".repeat(password));
+    assert!(matches!(account(65, 256), Err(UserError::Name(_))));
+    assert!(matches!(account(64, 257), Err(UserError::Password)));
+    let rig = Rig::new();
+    rig.file().add(account(64, 256).unwrap(), false).unwrap();
+    assert!(rig.log_in(&"é".repeat(64), &"é".repeat(256), Mic::Right).is_ok());
+    let file = fs::File::create(rig.state.path().join("smb/users")).unwrap();
+    let fault = |size| {
+        file.set_len(size).unwrap();
+        rig.file().read().err().unwrap().to_string()
+    };
+    assert!(fault(64 << 20).ends_with("it is not a file of users"));
+    assert!(fault((64 << 20) + 1).ends_with("up to 67108864 bytes"));
 }

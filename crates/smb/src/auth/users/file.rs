@@ -1,13 +1,17 @@
 //! The file of users: `smb/users` in the state folder.
 //!
-//! The first line is `tabard smb users 1`. Each other is `NAME:UID:GID:GROUP,GROUP:HASH`. NTLM needs
-//! the unsalted MD4 of a password, and that is as good as the password to whoever reads it.
+//! The first line is `tabard smb users 1`. Each other is `NAME:UID:GID:GROUP,GROUP:HASH:CHECK`. NTLM
+//! needs the unsalted MD4 of a password, and that is as good as the password to whoever reads it.
+//!
+//! CHECK is the first 16 hex digits of the SHA-256 of what stands before its colon. Without it, one
+//! flipped bit could make user 1000 root. A line that is written by hand may leave it out.
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use aws_lc_rs::digest::{SHA256, digest};
 use zeroize::Zeroizing;
 
 use crate::auth::ntlm::{Key, nt_hash, upper_case};
@@ -81,7 +85,9 @@ impl Account {
 
     /// Reads what [`Self::line`] writes, less its line break.
     pub fn parse(line: &str) -> Option<Self> {
-        let [name, uid, gid, groups, hash] = line.split(':').collect::<Vec<_>>()[..] else {
+        let checked = line.rsplit_once(':').filter(|(fields, check)| *check == checksum(fields));
+        let fields = checked.map_or(line, |(fields, _)| fields);
+        let [name, uid, gid, groups, hash] = fields.split(':').collect::<Vec<_>>()[..] else {
             return None;
         };
         let groups = groups.split_terminator(',').map(|gid| gid.parse().ok());
@@ -100,8 +106,18 @@ impl Account {
     pub fn line(&self) -> Zeroizing<String> {
         let Self { name, uid, gid, groups, hash } = self;
         let groups = groups.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
-        format!("{name}:{uid}:{gid}:{groups}:{:032x}\n", u128::from_be_bytes(**hash)).into()
+        let hash = u128::from_be_bytes(**hash);
+        let fields = Zeroizing::new(format!("{name}:{uid}:{gid}:{groups}:{hash:032x}"));
+        format!("{}:{}\n", *fields, checksum(&fields)).into()
     }
+}
+
+fn checksum(fields: &str) -> String {
+    let hash = digest(&SHA256, fields.as_bytes());
+    format!(
+        "{:016x}",
+        hash.as_ref().iter().take(8).fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+    )
 }
 
 /// Any number of processes may read and change it at once.
