@@ -9,6 +9,7 @@ mod machine;
 use std::io::{BufRead, BufReader, Write};
 use std::num::NonZero;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::{Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
@@ -32,7 +33,7 @@ pub fn with_guest_booted(options: &str, test: impl FnOnce(&mut Guest)) {
     // This may have to download, which is impossible once isolated.
     machine::prepare_kernel();
     let _place = Place::take();
-    isolated(|| test(&mut Guest::boot_with(Clock::Host, options)));
+    isolated(|| test(&mut Guest::boot_with(Clock::Host, options, &[])));
 }
 
 /// Most tests wait more than they work, so many run at once. An emulator works.
@@ -77,13 +78,19 @@ impl Guest {
     /// For a caller that has a private network already, and has run `prepare-kernel` outside it.
     /// Tests use [`with_guest`]. There can be one guest at a time.
     pub fn boot(clock: Clock) -> Self {
-        Self::boot_with(clock, "")
+        Self::boot_with(clock, "", &[])
     }
 
-    fn boot_with(clock: Clock, options: &str) -> Self {
+    /// The same with disks, each of which has its image's file name as its serial number. Dropping
+    /// the guest cuts its power: the images keep only what its kernel has sent to them.
+    pub fn boot_with_disks(images: &[PathBuf]) -> Self {
+        Self::boot_with(Clock::Host, "", images)
+    }
+
+    fn boot_with(clock: Clock, options: &str, disks: &[PathBuf]) -> Self {
         let (ours, theirs) = UnixStream::pair().expect("making a socket pair");
         ours.set_read_timeout(Some(SCRIPT_TIME_LIMIT)).expect("setting a time limit");
-        let machine = Machine::boot(&machine::prepare_kernel(), theirs, clock, options);
+        let machine = Machine::boot(&machine::prepare_kernel(), theirs, clock, options, disks);
         let mut guest = Self { _machine: machine, agent: BufReader::new(ours), jobs_started: 0 };
         connect(&mut guest);
         guest

@@ -25,7 +25,7 @@ pub use filer::Filer;
 pub use guest::{Clock, Guest, Job, prepare_tlshd, with_guest, with_guest_booted};
 pub use kdc::Kdc;
 pub use mirror::{Conduct, MockMirror, Traffic};
-pub use namespace::{isolated, shell};
+pub use namespace::{isolated, isolated_at_length, shell};
 pub use node::Node;
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};

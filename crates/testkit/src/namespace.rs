@@ -3,10 +3,11 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, thread};
 
 /// Ends a test that hangs. Far above what any test takes on a busy machine.
-const TIME_LIMIT: &str = "10m";
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// What timeout(1) exits with when the limit is reached.
 const TIMED_OUT: i32 = 124;
@@ -20,7 +21,16 @@ const RECEIPT: &str = "TABARD_TEST_RECEIPT";
 /// A thread that has a process table of its own cannot start threads, so the test binary is run
 /// again, for the calling test alone. Code before this call therefore runs twice.
 pub fn isolated(test: impl FnOnce()) {
-    let Some(receipt) = env::var_os(RECEIPT) else { return run_again_in_namespaces() };
+    isolate(TIME_LIMIT, Stdio::piped(), test);
+}
+
+/// As [`isolated`], for a test that may take `longer` than others. It shows its output as it goes.
+pub fn isolated_at_length(longer: Duration, test: impl FnOnce()) {
+    isolate(TIME_LIMIT + longer, Stdio::inherit(), test);
+}
+
+fn isolate(limit: Duration, stderr: Stdio, test: impl FnOnce()) {
+    let Some(receipt) = env::var_os(RECEIPT) else { return run_again_in_namespaces(limit, stderr) };
     shell("ip link set lo up; mount -t tmpfs -o mode=755 tmpfs /run");
     test();
     fs::write(receipt, "").expect("writing the receipt");
@@ -46,7 +56,7 @@ pub fn shell(script: &str) -> String {
     stdout.trim_end().to_owned()
 }
 
-fn run_again_in_namespaces() {
+fn run_again_in_namespaces(limit: Duration, stderr: Stdio) {
     assert!(rustix::process::geteuid().is_root(), "this test needs root; use scripts/test");
     let this_thread = thread::current();
     let name = this_thread.name().expect("the harness names each thread after its test");
@@ -58,17 +68,18 @@ fn run_again_in_namespaces() {
     let output = Command::new("setpriv")
         .arg("--pdeathsig=KILL")
         .args(["unshare", "--net", "--mount", "--pid", "--mount-proc", "--kill-child"])
-        .args(["timeout", "--foreground", TIME_LIMIT])
+        .args(["timeout", "--foreground", &limit.as_secs().to_string()])
         .arg(env::current_exe().expect("finding the test binary"))
         .args(["--exact", name, "--include-ignored", "--nocapture"])
         .env(RECEIPT, &receipt)
         .env("TMPDIR", scratch.path())
         .stdout(Stdio::null())
+        .stderr(stderr)
         .output()
         .expect("starting setpriv");
 
     eprint!("{}", String::from_utf8_lossy(&output.stderr));
-    assert_ne!(output.status.code(), Some(TIMED_OUT), "{name} was stopped after {TIME_LIMIT}");
+    assert_ne!(output.status.code(), Some(TIMED_OUT), "{name} was stopped after {limit:?}");
     assert!(output.status.success() && receipt.exists(), "{name} failed in its namespaces");
 }
 

@@ -56,7 +56,13 @@ pub(super) struct Machine(Child);
 
 impl Machine {
     /// Powers the guest on, with its agent on the other end of `agent_port`.
-    pub(super) fn boot(kernel: &Path, agent_port: UnixStream, clock: Clock, more: &str) -> Self {
+    pub(super) fn boot(
+        kernel: &Path,
+        agent_port: UnixStream,
+        clock: Clock,
+        more: &str,
+        disks: &[PathBuf],
+    ) -> Self {
         // An earlier guest leaves its cable behind.
         shell(&format!("ip link delete {TAP} || true; ip tuntap add {TAP} mode tap"));
         let mut qemu = Command::new("qemu-system-x86_64");
@@ -73,7 +79,8 @@ impl Machine {
             .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"])
             .current_dir(kernel)
             .args(["-kernel", "vmlinux", "-initrd", "initramfs", "-append", &options])
-            .args(["-serial", "file:/dev/stderr"])
+            .args(["-chardev", "file,id=console,path=/dev/stderr,append=on"])
+            .args(["-serial", "chardev:console"])
             .args(["-chardev", "socket,id=agent,fd=0", "-device", "virtio-serial-device"])
             .args(["-device", "virtserialport,chardev=agent,nr=1"])
             .stdin(OwnedFd::from(agent_port))
@@ -84,6 +91,16 @@ impl Machine {
             let how = "readonly=on,security_model=none,multidevs=remap";
             qemu.args(["-fsdev", &format!("local,id={tag},path={folder},{how}")]);
             qemu.args(["-device", &format!("virtio-9p-device,fsdev={tag},mount_tag={tag}")]);
+        }
+        for image in disks {
+            let name = image.file_name().expect("a file").display();
+            let file = image.to_string_lossy().replace(',', ",,");
+            // The host outlives every cut, so it need not sync.
+            qemu.args([
+                "-drive",
+                &format!("id={name},file={file},format=raw,if=none,cache=unsafe"),
+            ]);
+            qemu.args(["-device", &format!("virtio-blk-device,drive={name},serial={name}")]);
         }
         Self(qemu.spawn().expect("starting qemu-system-x86_64; scripts/test installs it"))
     }

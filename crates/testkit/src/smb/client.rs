@@ -13,6 +13,7 @@ use super::{Fields, PASSWORD, ntlm, number, utf16};
 use crate::{PATIENCE, Server};
 
 const SIGNED: u8 = 8;
+const BINDING: u8 = 1;
 
 pub struct Client {
     socket: TcpStream,
@@ -63,7 +64,12 @@ impl Client {
     /// Logged in with SMB 3.1.1, and connected to the share.
     #[track_caller]
     pub fn on_share(server: &Server, user: &str, share: &str) -> Self {
-        let mut client = Self::connect(server.smb_address());
+        Self::on_share_at(server.smb_address(), user, share)
+    }
+
+    #[track_caller]
+    pub fn on_share_at(address: SocketAddr, user: &str, share: &str) -> Self {
+        let mut client = Self::connect(address);
         assert_eq!(client.negotiate(&[0x311]).status, SUCCESS, "negotiating");
         assert_eq!(client.log_in(user, PASSWORD), SUCCESS, "logging in");
         assert_eq!(client.tree_connect(share), SUCCESS, "connecting to {share}");
@@ -101,12 +107,23 @@ impl Client {
         reply
     }
 
+    /// Joins this connection to the session of `first`, and returns the status. It gets no key, so
+    /// it can make no further call.
+    pub fn bind(&mut self, first: &Self, user: &str, password: &str) -> u32 {
+        self.session_id = first.session_id;
+        let mut step = |token: &[u8]| {
+            let (id, mut message) = (self.next_id, self.message(SESSION_SETUP, &setup(token)));
+            message[66] = BINDING;
+            first.sign(&mut message);
+            self.send_record(&message);
+            self.reply_to(id)
+        };
+        let challenge = step(&ntlm::negotiate());
+        step(&ntlm::authenticate(&challenge.body()[8..], user, password).0).status
+    }
+
     /// Returns the status.
     pub fn log_in(&mut self, user: &str, password: &str) -> u32 {
-        let setup = |token: &[u8]| {
-            let fixed = Fields::new().u16(25).u8(0).u8(1).zeros(8);
-            fixed.u16(88).len16(token.len()).u64(0).bytes(token)
-        };
         let challenge = self.call_on_record(SESSION_SETUP, &setup(&ntlm::negotiate()));
         if challenge.status != MORE_PROCESSING_REQUIRED {
             return challenge.status;
@@ -166,16 +183,7 @@ impl Client {
 
     /// Does nothing before a login.
     pub fn sign(&self, message: &mut [u8]) {
-        let Some(key) = &self.key else { return };
-        message[16] |= SIGNED;
-        message[48..64].fill(0);
-        let signature = if self.dialect < 0x300 {
-            hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message).as_ref().to_vec()
-        } else {
-            let key = cmac::Key::new(cmac::AES_128, key).expect("a key of 128 bits");
-            cmac::sign(&key, message).expect("signing").as_ref().to_vec()
-        };
-        message[48..64].copy_from_slice(&signature[..16]);
+        self.key.iter().for_each(|key| sign(self.dialect, key, message));
     }
 
     pub fn send_record(&mut self, record: &[u8]) {
@@ -252,7 +260,24 @@ impl Client {
     }
 }
 
-fn derive(key: &[u8], label: &[u8], context: &[u8]) -> Vec<u8> {
+fn setup(token: &[u8]) -> Fields {
+    let fixed = Fields::new().u16(25).u8(0).u8(1).zeros(8);
+    fixed.u16(88).len16(token.len()).u64(0).bytes(token)
+}
+
+pub fn sign(dialect: u16, key: &[u8], message: &mut [u8]) {
+    message[16] |= SIGNED;
+    message[48..64].fill(0);
+    let signature = if dialect < 0x300 {
+        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), message).as_ref().to_vec()
+    } else {
+        let key = cmac::Key::new(cmac::AES_128, key).expect("a key of 128 bits");
+        cmac::sign(&key, message).expect("signing").as_ref().to_vec()
+    };
+    message[48..64].copy_from_slice(&signature[..16]);
+}
+
+pub fn derive(key: &[u8], label: &[u8], context: &[u8]) -> Vec<u8> {
     let input = [&[0, 0, 0, 1], label, &[0], context, &[0, 0, 0, 128]].concat();
     hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), &input).as_ref()[..16].into()
 }

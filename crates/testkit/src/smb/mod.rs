@@ -1,11 +1,12 @@
 //! SMB for tests: Samba's client programs, and a wire client that shares no code with the server.
 
+pub mod claims;
 mod client;
 mod files;
 mod ntlm;
 mod programs;
 
-pub use client::{Client, Reply};
+pub use client::{Client, Reply, derive, sign};
 pub use files::{Create, Handle};
 pub use programs::{Outcome, smbclient, smbtorture, smbtorture_at, smbtorture_with_kerberos};
 
@@ -53,10 +54,12 @@ pub mod status {
     pub const FILE_LOCK_CONFLICT: u32 = 0xC000_0054;
     pub const LOCK_NOT_GRANTED: u32 = 0xC000_0055;
     pub const LOGON_FAILURE: u32 = 0xC000_006D;
+    pub const DISK_FULL: u32 = 0xC000_007F;
     pub const INSUFFICIENT_RESOURCES: u32 = 0xC000_009A;
     pub const NOT_SUPPORTED: u32 = 0xC000_00BB;
     pub const NETWORK_NAME_DELETED: u32 = 0xC000_00C9;
     pub const BAD_NETWORK_NAME: u32 = 0xC000_00CC;
+    pub const UNEXPECTED_IO_ERROR: u32 = 0xC000_00E9;
     pub const DIRECTORY_NOT_EMPTY: u32 = 0xC000_0101;
     pub const CANCELLED: u32 = 0xC000_0120;
     pub const FILE_CLOSED: u32 = 0xC000_0128;

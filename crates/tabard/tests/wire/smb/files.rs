@@ -1,16 +1,16 @@
 //! Data, listings and what Windows keeps with a file.
 
-use testkit::smb::command::{FLUSH, IOCTL, QUERY_DIRECTORY, WRITE};
-use testkit::smb::status::{ACCESS_DENIED, NO_MORE_FILES, OBJECT_NAME_NOT_FOUND, SUCCESS};
+use testkit::smb::command::{IOCTL, QUERY_DIRECTORY};
+use testkit::smb::status::{
+    ACCESS_DENIED, NO_MORE_FILES, OBJECT_NAME_NOT_FOUND, SUCCESS, UNEXPECTED_IO_ERROR,
+};
 use testkit::smb::{Client, Create, Fields, Handle, Reply, number, smbclient, utf16};
 
-use super::claims::{Claims, DELETE, alice, context, set_info};
+use super::claims::{Claims, DELETE, WRITE_THROUGH, alice, context, set_info};
 use crate::site::{Site, USER};
 use crate::strace::Strace;
 
-const WRITE_THROUGH: u32 = 0x2;
 const INVALID_EA_NAME: u32 = 0x8000_0013;
-const UNEXPECTED_IO_ERROR: u32 = 0xC000_00E9;
 const REQUEST_RESUME_KEY: u32 = 0x0014_0078;
 const COPYCHUNK: u32 = 0x0014_40F2;
 
@@ -18,10 +18,6 @@ fn site(options: &str, script: &str) -> Site {
     let site = Site::new(&format!("{options},smb=share"), script);
     site.server.add_user("alice", USER, USER);
     site
-}
-
-fn flush(client: &mut Client, file: Handle) -> u32 {
-    client.call(FLUSH, &Fields::new().u16(24).zeros(6).bytes(&file)).status
 }
 
 fn control(client: &mut Client, file: Handle, code: u32, input: &[u8]) -> Result<Reply, u32> {
@@ -63,7 +59,7 @@ fn data_is_synced_when_the_client_asks_and_the_export_agrees() {
         let mut was_synced = || strace.synced_before_reply().contains(&site.tree.path("file"));
         client.write(through, 0, b"data").unwrap();
         assert_eq!(was_synced(), is_sync, "write-through with {options}");
-        assert_eq!(flush(client, plain), SUCCESS);
+        assert_eq!(client.flush(plain), Ok(()));
         assert_eq!(was_synced(), is_sync, "a flush with {options}");
     }
 }
@@ -77,12 +73,10 @@ fn a_name_is_synced_with_its_data_and_only_once() {
     let mut strace = Strace::watch(&site.server);
     let mut was_synced = |dir| strace.synced_before_reply().contains(&site.tree.path(dir));
     for is_first in [true, false] {
-        assert_eq!((flush(client, file), was_synced("old")), (SUCCESS, is_first));
+        assert_eq!((client.flush(file), was_synced("old")), (Ok(()), is_first));
     }
     assert_eq!((client.rename(mover, r"new\file"), was_synced("new")), (Ok(()), false));
-    let header = Fields::new().u16(49).u16(112).u32(1).u64(0).bytes(&file).zeros(12);
-    let written_through = client.call(WRITE, &header.u32(1).u8(b'x'));
-    assert_eq!((written_through.status, was_synced("new")), (SUCCESS, true));
+    assert_eq!((client.write_through(file, 0, b"x"), was_synced("new")), (Ok(()), true));
 }
 
 #[test]
@@ -116,7 +110,7 @@ fn a_flush_reports_a_write_that_was_lost_in_the_background() {
     client.write(file, 0, b"data").unwrap();
     site.server.wait_for_log("a sync failed");
     drop(failing);
-    assert_eq!([(); 2].map(|()| flush(client, file)), [UNEXPECTED_IO_ERROR, SUCCESS]);
+    assert_eq!([(); 2].map(|()| client.flush(file)), [Err(UNEXPECTED_IO_ERROR), Ok(())]);
 }
 
 #[test]

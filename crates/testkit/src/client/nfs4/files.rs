@@ -113,10 +113,29 @@ impl Nfs4 {
 
     /// Unstable, and without an open. Returns the verifier.
     pub fn write(&self, file: &Handle, offset: u64, data: &[u8]) -> Result<u64> {
+        let (count, verifier) = self.write_unstably(file, offset, data)?;
+        assert_eq!(count, data.len(), "a short write");
+        Ok(verifier)
+    }
+
+    /// The same, for a write that may be short. Returns the count too.
+    pub fn write_unstably(&self, file: &Handle, offset: u64, data: &[u8]) -> Result<(usize, u64)> {
         let ops = Ops::on(file).then(op::WRITE, &[&ANONYMOUS, &offset, &0u32, &data]);
+        self.send(&ops).last(|reply| (reply.u32() as usize, (reply.u32(), reply.u64()).1))
+    }
+
+    /// `FILE_SYNC4`, and without an open. Returns how many bytes were written.
+    pub fn write_stably(&self, file: &Handle, offset: u64, data: &[u8]) -> Result<usize> {
+        let ops = Ops::on(file).then(op::WRITE, &[&ANONYMOUS, &offset, &2u32, &data]);
         self.send(&ops).last(|reply| {
-            assert_eq!(reply.u32() as usize, data.len(), "a short write");
-            (reply.u32(), reply.u64()).1
+            let (count, stability, _verifier) = (reply.u32(), reply.u32(), reply.u64());
+            assert_eq!(stability, 2, "less stable than was asked");
+            count as usize
         })
+    }
+
+    /// Commits the whole file, and returns the verifier.
+    pub fn commit(&self, file: &Handle) -> Result<u64> {
+        self.send(&Ops::on(file).then(op::COMMIT, &[&0u64, &0u32])).last(Reader::u64)
     }
 }

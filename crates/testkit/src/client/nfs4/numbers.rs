@@ -7,6 +7,7 @@ impl Status {
     pub const OK: Self = Self(0);
     pub const PERM: Self = Self(1);
     pub const NOENT: Self = Self(2);
+    pub const IO: Self = Self(5);
     pub const NXIO: Self = Self(6);
     pub const ACCESS: Self = Self(13);
     pub const EXIST: Self = Self(17);
