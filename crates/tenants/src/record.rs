@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU64;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::ids::IdRanges;
 use crate::sandbox::Layer;
@@ -17,6 +17,7 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Record {
+    #[serde(deserialize_with = "known_format")]
     format: u32,
     pub phase: Phase,
     pub ids: IdRanges,
@@ -71,15 +72,23 @@ impl Record {
             format: u32,
         }
         let Head { format } = serde_json::from_slice(json).map_err(|error| error.to_string())?;
-        if format != FORMAT {
-            return Err(format!("it has format {format}, and this version reads only {FORMAT}"));
-        }
+        check_format(format)?;
         serde_json::from_slice(json).map_err(|error| error.to_string())
     }
 
     pub(crate) fn in_phase(&self, phase: Phase) -> Self {
         Self { phase, ..self.clone() }
     }
+}
+
+fn check_format(format: u32) -> Result<u32, String> {
+    let why = || format!("it has format {format}, and this version reads only {FORMAT}");
+    (format == FORMAT).then_some(format).ok_or_else(why)
+}
+
+/// For the copy in etcd, which is read as part of another value.
+fn known_format<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    check_format(u32::deserialize(from)?).map_err(de::Error::custom)
 }
 
 impl Terms {

@@ -136,22 +136,31 @@ impl Handles {
         let database = match &self.file {
             None => builder.create_with_backend(InMemoryBackend::new())?,
             Some(path) => {
+                // Opening it to write would change it. After a crash there is no other way.
+                builder.open_read_only(path).iter().try_for_each(refuse_newer)?;
                 let mut options = OpenOptions::new();
                 let file = options.read(true).write(true).create(true).mode(0o600).open(path)?;
                 path.parent().map(|folder| File::open(folder)?.sync_all()).transpose()?;
                 builder.create_with_backend(FileBackend::new(file))?
             }
         };
+        refuse_newer(&database)?;
         let transaction = database.begin_write()?;
-        let version =
-            transaction.open_table(FORMAT)?.insert("version", VERSION)?.map(|v| v.value());
-        if let Some(version) = version.filter(|version| *version != VERSION) {
-            return Err(format!("its format {version} is that of a newer Tabard").into());
-        }
+        transaction.open_table(FORMAT)?.insert("version", VERSION)?;
         transaction.open_table(YOUNG)?;
         transaction.open_table(OLD)?;
         transaction.commit()?;
         Ok(database)
+    }
+}
+
+fn refuse_newer(database: &impl ReadableDatabase) -> Result<(), Fault> {
+    let Ok(table) = database.begin_read()?.open_table(FORMAT) else { return Ok(()) };
+    match table.get("version")?.map(|version| version.value()) {
+        None | Some(VERSION) => Ok(()),
+        Some(other) => {
+            Err(format!("it has format {other}, and this version reads only {VERSION}").into())
+        }
     }
 }
 
@@ -170,7 +179,7 @@ mod tests {
         };
         open().unwrap().attempt(raise_version).unwrap();
         for _ in 0..2 {
-            assert!(open().err().unwrap().contains("format 2 is that of a newer Tabard"));
+            assert!(open().err().unwrap().contains("has format 2, and this version reads only 1"));
         }
         std::fs::write(&file, [b'x'; 8192]).unwrap();
         assert!(open().err().unwrap().contains("cannot keep the handles"));

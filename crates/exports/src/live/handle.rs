@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use vfs::NodeId;
 
-use super::Refusal;
+use super::{Refusal, Table, Visitor};
 
 const VERSION: u8 = 1;
 const TAG_LEN: usize = 5;
@@ -138,6 +138,19 @@ impl<'a> Unverified<'a> {
             Some(Self { tag: *tag, id: NodeId::new(id)?, signed, mac })
         };
         parse().ok_or(Refusal::MalformedHandle)
+    }
+}
+
+impl Table {
+    /// Tells the administrator why a handle from a later release fails.
+    pub(super) fn note_if_newer(&self, handle: &[u8], visitor: &Visitor) {
+        if let Some(format) = handle.first().filter(|format| **format > VERSION) {
+            let detail = format_args!(
+                "its file handle has format {format}, and this version reads only {VERSION}; \
+                 mount again"
+            );
+            self.refusals.note(visitor.peer.ip(), Refusal::MalformedHandle, None, detail);
+        }
     }
 }
 

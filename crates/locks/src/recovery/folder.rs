@@ -29,7 +29,26 @@ impl Folder {
             DirBuilder::new().mode(0o700).create(path)?;
             File::open(path.join(".."))?.sync_all()?;
         }
-        Ok(Self(path.to_owned()))
+        let folder = Self(path.to_owned());
+        folder.refuse_newer().map(|()| folder)
+    }
+
+    /// What a later release wrote must not be cleared away as damage.
+    fn refuse_newer(&self) -> io::Result<()> {
+        for entry in fs::read_dir(&self.0)? {
+            let entry = entry?;
+            if !entry.file_type()?.is_file() {
+                continue;
+            }
+            let name = entry.file_name();
+            let contents = self.read(&name, MAX_RECORD_LEN).unwrap_or_default();
+            let is_genuine = name == SUMMARIES || name == *file_name(&contents);
+            if let Some(format @ 2..) = format_of(&contents).filter(|_| is_genuine) {
+                let why = format!("{name:?} has format {format}, and this version reads only 1");
+                return Err(io::Error::new(io::ErrorKind::InvalidData, why));
+            }
+        }
+        Ok(())
     }
 
     /// Whether writes can be lost while this kernel runs on, and the next start be on another.
@@ -123,6 +142,12 @@ fn heading(protocol: Protocol) -> &'static [u8] {
         Protocol::Nfs4 => b"tabard client 1 nfs4\n",
         Protocol::Nlm => b"tabard client 1 nlm\n",
     }
+}
+
+/// From a first line such as `tabard client 1 nlm`.
+fn format_of(contents: &[u8]) -> Option<u32> {
+    let word = contents.strip_prefix(b"tabard ")?.split(u8::is_ascii_whitespace).nth(1)?;
+    str::from_utf8(word).ok()?.parse().ok()
 }
 
 fn encode(protocol: Protocol, name: &[u8]) -> Vec<u8> {

@@ -55,6 +55,13 @@ impl RootFile {
         Ok(file)
     }
 
+    /// Whether bytes that do not parse may well be sound, to a later release.
+    pub fn is_newer(bytes: &[u8]) -> bool {
+        let heading = bytes.split(|byte| *byte == b'\n').next().unwrap_or_default();
+        let version = str::from_utf8(heading).ok().and_then(|it| it.strip_prefix("tabard root "));
+        version.and_then(|version| version.parse::<u32>().ok()).is_some_and(|version| version > 1)
+    }
+
     pub fn encode(&self) -> String {
         let successors = self.successors.iter().map(Signed::text);
         let revocations = self.revocations.iter().map(Signed::text);

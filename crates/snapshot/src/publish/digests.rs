@@ -26,7 +26,9 @@ const FORGET_AFTER: Duration = Duration::from_secs(90 * 86_400);
 
 /// Where in the folder `memory` the digests of `dir` are, as published with `salt`.
 pub(super) fn place(memory: &Path, salt: &Salt, dir: &Path) -> PathBuf {
-    memory.join(&blake3::keyed_hash(&salt.0, dir.as_os_str().as_bytes()).to_hex()[..32])
+    let name = blake3::keyed_hash(&salt.0, dir.as_os_str().as_bytes()).to_hex();
+    // With the version, so that no release takes another's for damage and replaces it.
+    memory.join(format!("{}.1", &name[..32]))
 }
 
 #[derive(Default)]

@@ -150,6 +150,27 @@ fn file_clock() -> Time {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::publish::digests::{Digests, Draft};
+    use crate::{Content, ObjectId};
+
+    /// In hexadecimal. Publishers have such files in their state folders.
+    const DIGESTS_1: &str = "b698a6d03a2267388ec243a8e645a1f9\
+        080808080808080808080808080808080808080808080808080808080808080800000000000000000a\
+        de873e3eddcd311c7de6646396eb206ab4ef5a083addda32ed0c6422c9c55f48";
+
+    #[test]
+    fn digests_of_the_first_format_are_read_and_written() {
+        let (modified, changed) = (Time { secs: 4, nanos: 5 }, Time { secs: 6, nanos: 7 });
+        let stamp = Stamp { identity: (1, 2), mode: 0o644, size: 3, modified, changed };
+        let content = Content { id: ObjectId([8; 32]), level: 0, size: 3 };
+        let (folder, tree) = (tempfile::tempdir().unwrap(), ObjectId([9; 32]));
+        let file = folder.path().join("digests");
+        let mut draft = Draft::create(&file).unwrap();
+        draft.add(&stamp, &content);
+        draft.save(tree, 10).unwrap();
+        assert_eq!(data_encoding::HEXLOWER.encode(&std::fs::read(&file).unwrap()), DIGESTS_1);
+        assert_eq!(Digests::load(&file, tree, 10).unwrap().find(&stamp), Some(content));
+    }
 
     fn settles(changed: (i64, u32), readings: &[(i64, u32)]) -> bool {
         let time = |(secs, nanos)| Time { secs, nanos };

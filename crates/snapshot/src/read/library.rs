@@ -62,7 +62,7 @@ impl Library {
     pub fn new(settings: Settings) -> Arc<Self> {
         let folder = settings.state.join("snapshots");
         Arc::new(Self {
-            trust: Trust::new(folder.join("trust.1")),
+            trust: Trust::within(&folder),
             disk: Disk::new(folder.join("cache.1"), settings.cache_bytes),
             pages: Memory::new(PAGE_BYTES, weigh_page),
             indexes: Memory::new(INDEX_BYTES, |index| size_of_val(&*index.0)),

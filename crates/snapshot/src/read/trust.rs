@@ -17,6 +17,10 @@ use sys::credentials::act_as_server;
 use super::{Error, Result, date};
 use crate::{Address, KeyId, Malformed, Revocation, RootFile, Signed};
 
+/// With the version, this is the folder's name.
+const FOLDER: &str = "trust.";
+const VERSION: u32 = 1;
+
 /// How many seconds a publisher's clock may be ahead.
 const MAX_SKEW: u64 = 3600;
 
@@ -25,8 +29,22 @@ pub(super) struct Trust {
 }
 
 impl Trust {
-    pub(super) fn new(folder: PathBuf) -> Self {
-        Self { folder }
+    pub(super) fn within(parent: &Path) -> Self {
+        Self { folder: parent.join(format!("{FOLDER}{VERSION}")) }
+    }
+
+    /// Passing over what a later release has seen would let a mirror take it back.
+    fn refuse_newer(&self) -> Result<()> {
+        let beside = self.folder.parent().and_then(|parent| fs::read_dir(parent).ok());
+        for entry in beside.into_iter().flatten().flatten() {
+            let name = entry.file_name();
+            let format = name.to_str().and_then(|name| name.strip_prefix(FOLDER)?.parse().ok());
+            if let Some(format) = format.filter(|format: &u32| *format > VERSION) {
+                let why = format!("it has format {format}, and this version reads only {VERSION}");
+                return Err(Error::at(&entry.path(), why));
+            }
+        }
+        Ok(())
     }
 
     /// Judges a mirror's `root`, and remembers what is new in it. The inner error says why it is
@@ -78,6 +96,8 @@ impl Trust {
 
     /// The newest root that any process has admitted for `address`.
     pub(super) fn newest(&self, address: &Address) -> Result<Option<RootFile>> {
+        act_as_server().map_err(|error| Error::at(&self.folder, error))?;
+        self.refuse_newer()?;
         let path = self.root_path(address.key, address);
         let parse = |bytes: Vec<u8>| RootFile::parse(&bytes).map_err(|why| damaged(&path, &why));
         read(&path)?.map(parse).transpose()

@@ -214,8 +214,14 @@ fn read_root(repository: &Path) -> Result<Option<RootFile>> {
     let path = repository.join(RootFile::PATH);
     match read_up_to(&path, RootFile::MAX_SIZE) {
         Err(error) if error.is_missing() => Ok(None),
-        bytes => (RootFile::parse(&bytes?).map(Some))
-            .map_err(|cause| RepositoryError::Damaged { path, cause }),
+        Err(error) => Err(error),
+        Ok(bytes) => RootFile::parse(&bytes).map(Some).map_err(|cause| {
+            if RootFile::is_newer(&bytes) {
+                RepositoryError::Io { action: "use", path, cause: io::Error::other(cause) }
+            } else {
+                RepositoryError::Damaged { path, cause }
+            }
+        }),
     }
 }
 

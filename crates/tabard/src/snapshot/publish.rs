@@ -102,7 +102,11 @@ pub(crate) fn publish(
     let publisher = Publisher { to: &args.to, key: &key, terms, clock: &now, progress: &progress };
     let published = match &args.dir {
         Some(dir) if !args.renew && args.revert.is_none() => {
-            let state = settings.state().ok();
+            let state = match settings.state() {
+                // Without a home directory, every file is read each time.
+                Err(Failure::Usage(_)) => None,
+                state => Some(state?),
+            };
             let source = Source {
                 dir: dir.clone(),
                 opaque: args.opaque.clone(),

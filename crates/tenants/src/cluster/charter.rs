@@ -71,3 +71,20 @@ impl Cluster {
         (in_etcd == Some(self.charter)).then_some(()).ok_or_else(why)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_format_is_read_and_a_later_one_is_refused_and_left_alone() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, r#"{"format":1,"id":7}"#).unwrap();
+        assert_eq!(read(file.path()).unwrap(), Some(Charter { format: 1, id: 7 }));
+        let later = r#"{"format":2,"novelty":true}"#;
+        fs::write(&file, later).unwrap();
+        let refusal = read(file.path()).unwrap_err().to_string();
+        assert!(refusal.contains("has format 2, and this version reads only 1"), "{refusal}");
+        assert_eq!(fs::read_to_string(&file).unwrap(), later);
+    }
+}

@@ -121,3 +121,6 @@ pub(super) fn letters_to(node: &Name) -> String {
 pub(super) fn letter(to: &Name, id: u64) -> Key<Name> {
     Key::new(format!("{}{id}", letters_to(to)))
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,4 +1,4 @@
-//! The index on disk. A file that is damaged, or of another version, is thrown away.
+//! The index on disk. A file that is damaged is thrown away. One of a later format is left unused.
 
 use std::cell::Cell;
 use std::fs::OpenOptions;
@@ -12,7 +12,7 @@ use parking_lot::RwLock;
 use redb::backends::FileBackend;
 use redb::{
     AccessGuard, Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition,
-    WriteTransaction,
+    TableHandle, WriteTransaction,
 };
 use vfs::NodeId;
 
@@ -100,10 +100,17 @@ impl Store {
 
     fn reopen(&self) -> bool {
         let opened = guarded(|| open_database(&self.path));
-        opened
-            .map(|database| self.replace(State::Open(database)))
-            .map_err(|e| self.discard(&e))
-            .is_ok()
+        let state = |opened: Result<Database, u32>| {
+            opened.map(State::Open).unwrap_or_else(|format| {
+                tracing::warn!(
+                    "{:?} has format {format}, and this version reads only 1; old handles will be \
+                     slower until it is deleted",
+                    self.path
+                );
+                State::Closed
+            })
+        };
+        opened.map(|opened| self.replace(state(opened))).map_err(|e| self.discard(&e)).is_ok()
     }
 
     fn with<T>(&self, work: impl FnOnce(&Database) -> Result<T, redb::Error>) -> Option<T> {
@@ -155,21 +162,38 @@ fn guarded<T>(work: impl FnOnce() -> Result<T, redb::Error>) -> Result<T, String
     }
 }
 
-fn open_database(path: &Path) -> Result<Database, redb::Error> {
+/// The inner error is the number of a later format.
+fn open_database(path: &Path) -> Result<Result<Database, u32>, redb::Error> {
     sys::credentials::act_as_server()?;
+    // Opening it to write would change it. After a crash there is no other way.
+    if let Ok(unchanged) = Database::builder().open_read_only(path)
+        && let Some(format) = later_format(&unchanged)?
+    {
+        return Ok(Err(format));
+    }
     let mut options = OpenOptions::new();
     let file =
         options.read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
     let database = Database::builder()
         .set_cache_size(CACHE_BYTES)
         .create_with_backend(FileBackend::new(file))?;
+    if let Some(format) = later_format(&database)? {
+        return Ok(Err(format));
+    }
     if database.begin_read()?.open_table(YOUNG).is_err() {
         let transaction = begin(&database)?;
         transaction.open_table(YOUNG)?;
         transaction.open_table(OLD)?;
         transaction.commit()?;
     }
-    Ok(database)
+    Ok(Ok(database))
+}
+
+fn later_format(database: &impl ReadableDatabase) -> Result<Option<u32>, redb::Error> {
+    let transaction = database.begin_read()?;
+    let tables = transaction.list_tables()?;
+    let mut formats = tables.filter_map(|table| table.name().rsplit_once("-v")?.1.parse().ok());
+    Ok(formats.find(|format| *format > 1))
 }
 
 fn begin(database: &Database) -> Result<WriteTransaction, redb::Error> {
