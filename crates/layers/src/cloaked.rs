@@ -4,18 +4,22 @@
 //! name a hidden file does not exist. By id it is `Denied`, never `Stale`: a client shared between
 //! users would take that to mean that the owner's open file is gone.
 
+mod listing;
 mod shown;
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use activity::Cause;
 use rules::Cloak;
 use vfs::{
     Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, Fs, Heard,
     ListSink, New, Node, NodeId, Opened, Position, ReadSink, Result, Rights, SetAttrs, Space, Spot,
     Stability, Time, Verifier, Volume, Watch, Written, XattrEdit,
 };
+
+use self::listing::Visible;
 
 /// Belongs below [`crate::RangeMap`], where callers and listings have the server's ids.
 pub struct Cloaked {
@@ -34,13 +38,13 @@ impl Cloaked {
 
     fn admit<'a>(&self, cx: &Cx, nodes: impl IntoIterator<Item = &'a Node>) -> Result<()> {
         let all_visible = nodes.into_iter().all(|node| self.is_visible(cx, node));
-        if all_visible { Ok(()) } else { Err(Error::Denied) }
+        if all_visible { Ok(()) } else { Err(hidden(Error::Denied)) }
     }
 
     /// Works in place, since a node is long enough for moving it to cost more than judging it.
     fn conceal(&self, cx: &Cx, found: &mut Result<Node>, if_hidden: Error) {
         if found.as_ref().is_ok_and(|node| !self.is_visible(cx, node)) {
-            *found = Err(if_hidden);
+            *found = Err(hidden(if_hidden));
         }
     }
 
@@ -51,11 +55,18 @@ impl Cloaked {
             return error;
         }
         match self.inner.lookup(&current(cx), at) {
-            Ok(holder) if !self.is_visible(cx, &holder) => Error::Denied,
+            Ok(holder) if !self.is_visible(cx, &holder) => hidden(Error::Denied),
             Ok(_) | Err(Error::NotFound) => Error::Exists,
             Err(failure) => failure,
         }
     }
+}
+
+/// The administrator is told what the client is not.
+#[cold]
+fn hidden(answer: Error) -> Error {
+    activity::note_refusal(Cause::Hidden);
+    answer
 }
 
 /// For the calls whose answers are judged.
@@ -124,23 +135,16 @@ impl Fs for Cloaked {
     ) -> Result<bool> {
         self.admit(cx, [dir])?;
         let (cloak, caller) = (&*self.cloak, cx.caller);
-        self.inner.list(
-            &current(cx),
-            dir,
-            after,
-            detail.max(Detail::Attributes),
-            &mut move |entry| {
-                if entry
-                    .attrs
-                    .as_ref()
-                    .is_some_and(|attrs| cloak.is_visible(&caller, attrs.ownership()))
-                {
-                    sink(entry)
-                } else {
-                    ControlFlow::Continue(())
-                }
-            },
-        )
+        let (mut visible, detail) = (Visible::new(sink), detail.max(Detail::Attributes));
+        let ended = self.inner.list(&current(cx), dir, after, detail, &mut |entry| {
+            let attrs = entry.attrs.as_ref();
+            if attrs.is_some_and(|attrs| cloak.is_visible(&caller, attrs.ownership())) {
+                return visible.offer(entry);
+            }
+            visible.pass_over(entry);
+            ControlFlow::Continue(())
+        });
+        if visible.flush().is_break() { Ok(false) } else { ended }
     }
 
     /// The caller gets the node that it made, even if it made it hidden.

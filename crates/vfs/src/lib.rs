@@ -28,7 +28,7 @@ pub use caller::{Caller, Cx, Origin, Pausable};
 pub use error::{Error, Result};
 pub use extent::{Content, Copying, Space, Spot};
 pub use fs::{At, Cookie, Detail, Fs, ListSink, Listed, New, Stability, Verifier, Volume, Written};
-pub use name::Name;
+pub use name::{Name, NameSlot};
 pub use node::{Node, NodeId, Position};
 pub use opened::{ByteRange, FileKey, Lease, LockMirror, LockMode, Opened};
 pub use permission::Rights;

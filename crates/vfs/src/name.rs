@@ -28,6 +28,29 @@ impl<'a> Name<'a> {
     }
 }
 
+/// Room for one name at a time, which needs no second check. It starts empty.
+pub struct NameSlot {
+    len: usize,
+    bytes: [u8; Name::MAX_LEN],
+}
+
+impl NameSlot {
+    pub const EMPTY: Self = Self { len: 0, bytes: [0; _] };
+
+    #[inline]
+    pub fn put(&mut self, Name(name): Name) {
+        self.bytes[..name.len()].copy_from_slice(name);
+        self.len = name.len();
+    }
+
+    /// Leaves it empty.
+    #[inline]
+    pub fn take(&mut self) -> Option<Name<'_>> {
+        let len = std::mem::take(&mut self.len);
+        (len > 0).then(|| Name(&self.bytes[..len]))
+    }
+}
+
 impl fmt::Debug for Name<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "\"{}\"", self.0.escape_ascii())

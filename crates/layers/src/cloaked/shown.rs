@@ -124,3 +124,21 @@ impl Drop for Shown {
         NAMES.fetch_sub(self.names.len(), Relaxed);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_that_finds_no_room_for_a_name_is_no_longer_whole() {
+        NAMES.store(MAX_NAMES - 1, Relaxed);
+        let mut shown = Shown { names: HashMap::new(), is_whole: true };
+        let wholeness = [b"a", b"b"].map(|name| {
+            shown.add(name, false);
+            shown.is_whole
+        });
+        assert_eq!(wholeness, [true, false]);
+        drop(shown);
+        assert_eq!(NAMES.swap(0, Relaxed), MAX_NAMES - 1);
+    }
+}

@@ -177,9 +177,11 @@ fn require_room_in(call: &Call, dir: &Node) -> Result<()> {
     if turn.dooms.is_empty() { Ok(()) } else { Err(Status::DELETE_PENDING) }
 }
 
+/// A file that is hidden from the caller does not count: the refusal would give it away.
 fn require_nothing_open_below(call: &Call, dir: &Node) -> Result<()> {
-    let below =
+    let mut below =
         call.server.opens.matching(|open| open.whence.lock().place.ancestors.contains(&dir.key));
+    below.retain(|open| !matches!(call.fs.resolve(&call.cx, &open.node_id), Err(Error::Denied)));
     // All are recalled before any is waited for.
     let verdicts: Vec<_> = below.iter().map(|open| open.file.turn().require_closed(call)).collect();
     let is_refused = verdicts.contains(&Err(Status::ACCESS_DENIED));

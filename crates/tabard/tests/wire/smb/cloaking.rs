@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use testkit::client::rpc::Auth;
 use testkit::smb::command::QUERY_DIRECTORY;
 use testkit::smb::status::{
-    ACCESS_DENIED, FILE_CLOSED, OBJECT_NAME_NOT_FOUND, OBJECT_PATH_NOT_FOUND,
+    ACCESS_DENIED, END_OF_FILE, FILE_CLOSED, OBJECT_NAME_NOT_FOUND, OBJECT_PATH_NOT_FOUND,
 };
 use testkit::smb::{Client, Create, Fields, number, utf16};
 
@@ -95,4 +95,23 @@ fn hidden_means_unreachable() {
     assert_eq!(alice.read(mine, 0, 4), Err(ACCESS_DENIED));
     assert_eq!(alice.write(mine, 0, b"late"), Err(ACCESS_DENIED));
     assert_eq!([alice.close(mine), alice.close(mine)], [Ok(()), Err(FILE_CLOSED)]);
+}
+
+#[test]
+fn only_a_visible_open_file_keeps_its_directory_from_being_renamed() {
+    let site = Site::new(
+        "rw, async, smb=share, cloak_list = uid +000 1001",
+        "mkdir -m 777 dir; touch dir/visible dir/hidden; chown 1001 dir/hidden",
+    );
+    let [mut alice, mut bob] = [("alice", USER), ("bob", 1001)].map(|(name, id)| {
+        site.server.add_user(name, id, id);
+        Client::on_share(&site.server, name, "share")
+    });
+    let [visible, hidden] =
+        [r"dir\visible", r"dir\hidden"].map(|path| bob.create(&Create::to_read(path)).unwrap());
+    let dir = alice.create(&Create { access: DELETE, ..Create::to_read("dir") }).unwrap();
+    assert_eq!(alice.rename(dir, "moved"), Err(ACCESS_DENIED));
+    bob.close(visible).unwrap();
+    assert_eq!(alice.rename(dir, "moved"), Ok(()));
+    assert_eq!(bob.read(hidden, 0, 1), Err(END_OF_FILE));
 }
