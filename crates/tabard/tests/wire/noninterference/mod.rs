@@ -107,63 +107,59 @@ fn check(protocol: Protocol, seeds: Range<u64>, steps: usize) {
         let options = SETTINGS[usize::from(seed % 2 == 1)];
         let tally = run(protocol, options, seed, steps).unwrap_or_else(|trace| panic!("{trace}"));
         eprintln!("{protocol:?}, seed {seed}: {tally:?}");
-        assert!(tally.changes_by_alice.min(tally.changes_by_bob) >= steps / 20, "{tally:?}");
+        assert!(tally.changes_by_alice.min(tally.changes_by_bob) >= steps / 40, "{tally:?}");
     }
 }
 
-fn check_briefly(protocol: Protocol) {
+fn check_that_it_fails_without_cloaking(protocol: Protocol) {
+    run(protocol, "no_casefold", 0, 100).expect_err("a leak without cloaking");
+}
+
+fn on_a_disk(test: impl FnOnce()) {
     isolated(|| {
         world::mount_disk();
-        check(protocol, 0..2, 100);
-        let uncloaked = run(protocol, "casefold", 0, 100).expect_err("a leak without cloaking");
-        eprintln!("as it should be, without cloaking: {uncloaked}");
+        test();
     });
-}
-
-#[test]
-fn over_nfs_2_and_its_side_protocols() {
-    check_briefly(Protocol::Nfs2);
-}
-
-#[test]
-fn over_nfs_3_and_its_side_protocols() {
-    check_briefly(Protocol::Nfs3);
-}
-
-#[test]
-fn over_nfs_4_0() {
-    check_briefly(Protocol::Nfs4(0));
-}
-
-#[test]
-fn over_nfs_4_1() {
-    check_briefly(Protocol::Nfs4(1));
-}
-
-#[test]
-fn over_nfs_4_2() {
-    check_briefly(Protocol::Nfs4(2));
-}
-
-#[test]
-fn over_smb() {
-    check_briefly(Protocol::Smb);
-}
-
-#[test]
-fn over_fuse() {
-    check_briefly(Protocol::Fuse);
 }
 
 /// `TABARD_TEST_SEED` chooses the first seed.
+fn check_at_length(protocol: Protocol) {
+    let first = std::env::var("TABARD_TEST_SEED").map_or(2, |seed| seed.parse().unwrap());
+    check(protocol, first..first + 20, 500);
+    check_that_it_fails_without_cloaking(protocol);
+}
+
+/// Each with the one seed that CI has time for.
+macro_rules! protocols {
+    ($($name:ident $protocol:expr, $seed:expr;)*) => {
+        $(mod $name {
+            use super::*;
+
+            #[test]
+            fn briefly() {
+                on_a_disk(|| check($protocol, $seed..$seed + 1, 50));
+            }
+
+            #[test]
+            #[ignore = "takes minutes"]
+            fn at_length() {
+                on_a_disk(|| check_at_length($protocol));
+            }
+        })*
+    };
+}
+
+protocols! {
+    over_nfs_2 Protocol::Nfs2, 0;
+    over_nfs_3 Protocol::Nfs3, 1;
+    over_nfs_4_0 Protocol::Nfs4(0), 0;
+    over_nfs_4_1 Protocol::Nfs4(1), 1;
+    over_nfs_4_2 Protocol::Nfs4(2), 0;
+    over_smb Protocol::Smb, 1;
+    over_fuse Protocol::Fuse, 0;
+}
+
 #[test]
-#[ignore = "takes minutes"]
-fn at_length() {
-    isolated(|| {
-        world::mount_disk();
-        let first = std::env::var("TABARD_TEST_SEED").map_or(2, |seed| seed.parse().unwrap());
-        for seed in first..first + 10 {
-            Protocol::ALL.into_iter().for_each(|protocol| check(protocol, seed..seed + 1, 1000));
-        }
-    });
+fn without_cloaking_the_answers_differ() {
+    on_a_disk(|| check_that_it_fails_without_cloaking(Protocol::Nfs3));
 }

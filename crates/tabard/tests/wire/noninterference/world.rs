@@ -44,13 +44,6 @@ pub(super) enum Protocol {
     Fuse,
 }
 
-impl Protocol {
-    pub(super) const ALL: [Self; 7] = {
-        use Protocol::*;
-        [Nfs2, Nfs3, Nfs4(0), Nfs4(1), Nfs4(2), Smb, Fuse]
-    };
-}
-
 pub(super) trait Client {
     /// Stops where a refusal leaves it nothing to go on with.
     fn take(&mut self, step: &Step, dice: &mut Rng, notes: &Notes) -> Option<()>;
@@ -127,13 +120,14 @@ impl<'a> World<'a> {
     }
 }
 
+/// Without access times, which Bob may move by looking at a file that is not hidden.
 pub(super) fn mount_disk() {
     // It decides the order of listings. With this one, `.` and `..` come before every name that the
     // test uses: a hidden entry that follows them directly is a listed leak.
     let hash_seed = "01234567-89ab-cdef-0123-000000000131";
     shell(&format!(
         "mkfs.ext4 -q -b 4096 -E hash_seed={hash_seed} {DISK}.img 32M
-        mkdir {DISK}; mount -o loop {DISK}.img {DISK}"
+        mkdir {DISK}; mount -o loop,noatime {DISK}.img {DISK}"
     ));
 }
 
