@@ -141,13 +141,14 @@ mod tests {
     /// One test, since the slots belong to the process.
     #[test]
     fn slots_are_bounded_outlast_a_reload_and_are_used_again() {
-        let mut all = Vec::from_iter((0..MAX_EXPORTS + 2).map(|n| called(&format!("/{n}"))));
+        let all = Vec::from_iter((0..MAX_EXPORTS + 2).map(|n| called(&format!("/{n}"))));
         assert_eq!(counts(MAX_EXPORTS).len(), MAX_EXPORTS + 2);
         assert_eq!([MAX_EXPORTS, 250].map(|most| calls(most, OTHERS)), [Some(2), Some(8)]);
 
-        all = vec![Export::new("/7")];
+        let _reloaded = Export::new("/7");
+        drop(all);
         assert_eq!(["/7", "/0"].map(|name| calls(MAX_EXPORTS, name)), [Some(1), None]);
-        all.push(called(&"x".repeat(1000)));
+        let _new = called(&"x".repeat(1000));
         assert_eq!(calls(MAX_EXPORTS, &"x".repeat(MAX_NAME_BYTES)), Some(1));
     }
 }

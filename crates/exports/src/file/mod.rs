@@ -49,6 +49,16 @@ pub struct Loaded {
     pub warnings: Vec<Diagnostic>,
 }
 
+/// How the warning about such an entry starts.
+const SKIPPED: &str = "entry skipped: ";
+
+impl Loaded {
+    /// How many entries were left out, as for a missing directory or an unknown host.
+    pub fn skipped(&self) -> usize {
+        self.warnings.iter().filter(|warning| warning.message.starts_with(SKIPPED)).count()
+    }
+}
+
 /// Reads exports files, all of them or nothing. A folder means its `*.exports`.
 pub fn load(paths: &[PathBuf]) -> Result<Loaded, Diagnostics> {
     let mut loader = Loader::new(Input::Files, clients::ask_the_system);

@@ -125,7 +125,7 @@ impl Report {
     /// Reports why an entry cannot be served just now.
     pub(super) fn skip(&mut self, span: Span, why: String, help: impl Into<String>) {
         match self.input {
-            Input::Files => self.warn(span, format!("entry skipped: {why}"), help),
+            Input::Files => self.warn(span, format!("{}{why}", super::SKIPPED), help),
             Input::CommandLine => self.error(span, why, help),
         }
     }

@@ -82,6 +82,7 @@ impl Page {
         self.add(&BUFFERED, labels, server.buffered_bytes);
         self.add(&GRACE, labels, u8::from(server.in_grace));
         self.add(&RELOAD, labels, u8::from(server.last_reload_failed));
+        self.add(&SKIPPED, labels, server.skipped_entries);
     }
 
     /// Refusals and errors are listed from zero, or `increase` would miss the first of each kind.

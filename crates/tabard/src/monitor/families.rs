@@ -41,6 +41,8 @@ pub(super) const BUFFERED: Family =
     gauge("buffered_bytes", "Calls not yet run and replies not yet sent.");
 pub(super) const GRACE: Family = gauge("in_grace", "1 while clients are reclaiming their locks.");
 pub(super) const RELOAD: Family = gauge("last_reload_failed", "1 if the last reload was refused.");
+pub(super) const SKIPPED: Family =
+    gauge("skipped_entries", "Entries of the exports that were left out.");
 
 pub(super) const TRUSTED: Family =
     gauge("snapshot_trusted", "1 if the snapshot has a trusted root that has not expired.");

@@ -41,6 +41,7 @@ pub(crate) struct ServerGauges {
     pub buffered_bytes: usize,
     pub in_grace: bool,
     pub last_reload_failed: bool,
+    pub skipped_entries: usize,
 }
 
 /// Of a snapshot's root. Times are seconds since 1970.

@@ -1,7 +1,7 @@
 //! A server's view of itself, which waits for no reload.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use activity::{MAX_CALLERS, MAX_EXPORTS};
@@ -14,6 +14,8 @@ use crate::top::Reading;
 
 pub(super) struct Observer {
     pub started: Instant,
+    /// Of the exports in force.
+    pub skipped_entries: AtomicUsize,
     gauge: net::Gauge,
     recovery: Arc<Recovery>,
     storage: Mutex<Arc<Storage>>,
@@ -23,7 +25,8 @@ pub(super) struct Observer {
 impl Observer {
     pub(super) fn new(gauge: net::Gauge, recovery: Arc<Recovery>, storage: Arc<Storage>) -> Self {
         let (started, last_reload_failed) = (Instant::now(), AtomicBool::new(false));
-        Self { started, gauge, recovery, storage: Mutex::new(storage), last_reload_failed }
+        let (skipped_entries, storage) = (AtomicUsize::new(0), Mutex::new(storage));
+        Self { started, skipped_entries, gauge, recovery, storage, last_reload_failed }
     }
 
     /// `None` if the reload has failed.
@@ -45,6 +48,7 @@ impl Observer {
             buffered_bytes,
             in_grace: self.recovery.in_grace(Instant::now()),
             last_reload_failed: self.last_reload_failed.load(Relaxed),
+            skipped_entries: self.skipped_entries.load(Relaxed),
         });
         if confined::is_on() {
             Report { server, ..self.storage().report(Report::MAX_ITEMS) }.bounded()

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use drivers::{Host, HostSettings};
@@ -113,6 +114,7 @@ impl Running {
         shares.follow(smb, &server, settings, &state)?;
         let storage = Storage::new(&stacks.volumes, exports.current().exports(), Some(&state.path));
         let observer = Arc::new(Observer::new(server.gauge(), programs.recovery.clone(), storage));
+        observer.skipped_entries.store(loaded.skipped(), Relaxed);
         Ok(Self {
             plan,
             settings: settings.clone(),
@@ -156,6 +158,7 @@ impl Running {
                 self.exports.current().directory().replace_with(&directory);
                 let mut warnings = log_warnings(&loaded);
                 warnings.extend(of_kerberos.into_iter().chain(of_audits));
+                self.observer.skipped_entries.store(loaded.skipped(), Relaxed);
                 self.stacks.rates = self.settings.rates();
                 self.exports.replace(self.stacks.table(loaded.exports, &self.state.handle_key));
                 self.stacks.volumes.snapshots.follow();

@@ -38,7 +38,9 @@ fn a_server_is_ill_while_an_export_or_its_state_is_gone_but_not_for_a_refused_re
     assert!(!site.server.run(&["reload"]).status.success());
     wait_until_well(&endpoint);
     assert_eq!(endpoint.scrape().sum("last_reload_failed", ""), 1.0);
-    site.server.reload("");
+    assert_eq!(endpoint.scrape().sum("skipped_entries", ""), 0.0);
+    site.server.reload(&site.tree.expand("$TOP/absent 127.0.0.1(ro)"));
+    assert_eq!(endpoint.scrape().sum("skipped_entries", ""), 1.0);
     wait_until_ill(&endpoint, "nothing is exported");
     assert_eq!(endpoint.scrape().sum("last_reload_failed", ""), 0.0);
     assert_eq!(endpoint.get("/").0, 404);

@@ -7,8 +7,7 @@ use testkit::client::rpc::{Auth, Client, Route};
 use testkit::smb::Create;
 use testkit::{isolated, wait_for};
 
-use super::{for_4, site};
-use crate::grants::done;
+use super::{for_4, site, whole_status};
 use crate::site::Site;
 use crate::smb::claims::{Claims, SHARED, alice};
 
@@ -18,7 +17,8 @@ fn caller(site: &Site, id: u32) -> Client {
 
 /// The lines about locks, with paths from the export on.
 fn held(site: &Site) -> Vec<String> {
-    let status = done(site.server.run(&["status"])).replace(&site.tree.expand("$TOP/export"), "");
+    let status =
+        whole_status(|| site.server.run(&["status"])).replace(&site.tree.expand("$TOP/export"), "");
     let lines = status.lines().filter(|line| line.contains(" at 127.0.0.1 over "));
     let mut lines = Vec::from_iter(lines.map(|line| line.replace(" at 127.0.0.1", "")));
     lines.sort();
@@ -75,7 +75,8 @@ fn each_protocols_claims_are_listed_with_client_user_and_file_until_they_end() {
         nfs.close(&locker.opened).unwrap();
         second.unlock(&lock.by(99));
         first.share(nlm::UNSHARE, &odd, 1, 2);
-        let locks = &super::json(&site.server.run(&["status", "--json"]))["locks"];
+        let ask = || Some(super::json(&site.server.run(&["status", "--json"]))["locks"].take());
+        let locks = wait_for("a path", || ask().filter(|it| it["listed"][0]["path"].is_string()));
         let expected = json!({
             "protocol": "nlm", "client": "127.0.0.1", "user": "uid 5",
             "export": site.tree.path(""), "path": site.tree.path("dir/moved"),

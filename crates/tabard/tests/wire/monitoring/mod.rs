@@ -13,9 +13,10 @@ use std::net::TcpStream;
 use std::process::Output;
 
 use serde_json::Value;
-use testkit::PATIENCE;
 use testkit::client::{nfs3, nfs4};
+use testkit::{PATIENCE, wait_for};
 
+use crate::grants::done;
 use crate::site::{Host, Site, Tree};
 
 pub(crate) const FLAG: [&str; 2] = ["--metrics", "127.0.0.1:0"];
@@ -96,6 +97,13 @@ fn site(options: &str, script: &str) -> (Site, Endpoint) {
 
 fn for_4(handle: &nfs3::Handle) -> nfs4::Handle {
     nfs4::Handle(handle.0.clone())
+}
+
+/// The text of a `status` that had the time to list the locks and name their files.
+#[track_caller]
+pub(crate) fn whole_status(ask: impl Fn() -> Output) -> String {
+    let is_whole = |text: &String| !text.contains("a file in") && !text.contains("in time");
+    wait_for("the files' names", || Some(done(ask())).filter(is_whole))
 }
 
 #[track_caller]

@@ -10,7 +10,7 @@ use testkit::client::rpc::{Auth, Client, Route};
 use testkit::{Node, Signal, isolated, wait_for};
 
 use super::top::while_under;
-use super::{Endpoint, FLAG};
+use super::{Endpoint, FLAG, whole_status};
 use crate::grants::{assert_fails, done};
 use crate::site::{Shorthand, TABARD, patiently};
 
@@ -31,7 +31,7 @@ pub(crate) fn assert_is_watched(node: &Node) {
     assert_eq!(page.sum("written_bytes_total", "tenant=acme"), 3.0);
     assert_eq!(page.sum("tenant_up", "tenant=acme"), 1.0);
     assert!(page.sum("tenant_volume_available_bytes", "tenant=acme") > 0.0);
-    let status = done(node.run("status --tenant acme"));
+    let status = whole_status(|| node.run("status --tenant acme"));
     assert!(
         status.contains("/file: exclusive, bytes 0 to the end; uid 0 at 192.0.2.1"),
         "{status}"

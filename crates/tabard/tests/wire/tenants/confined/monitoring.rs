@@ -9,6 +9,7 @@ use testkit::isolated;
 
 use super::{Tenant, caller, client};
 use crate::grants::done;
+use crate::monitoring::whole_status;
 
 #[test]
 fn it_reports_lists_its_locks_and_logs_as_json() {
@@ -20,7 +21,7 @@ fn it_reports_lists_its_locks_and_logs_as_json() {
         let nfs = client(0);
         let file = nfs.walk(&nfs.mount("/").unwrap(), "file").unwrap();
         assert_eq!(Nlm::new(caller(0)).lock(&Lock::on(&file)), Status::Granted);
-        assert!(done(tenant.run("status")).contains("/file: exclusive"));
+        assert!(whole_status(|| tenant.run("status")).contains("/file: exclusive"));
 
         let (mut control, mut line) =
             (UnixStream::connect(tenant.tree.path("../state/control")).unwrap(), String::new());
