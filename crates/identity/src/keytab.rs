@@ -13,8 +13,12 @@ const VERSION: [u8; 2] = [5, 2];
 pub fn realms_in_keytab(path: &Path) -> io::Result<Vec<String>> {
     let unreadable = || io::Error::new(io::ErrorKind::InvalidData, "it is not a keytab");
     // Opening a pipe would wait for ever.
-    if !path.metadata().map(|file| file.is_file() && file.len() <= MAX_BYTES)? {
+    let file = path.metadata()?;
+    if !file.is_file() {
         return Err(unreadable());
+    }
+    if file.len() > MAX_BYTES {
+        return Err(io::Error::other(format!("it is larger than {MAX_BYTES} bytes")));
     }
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
@@ -75,5 +79,17 @@ mod tests {
             assert_eq!(realms(b"text"), None);
             assert!(realms_in_keytab(Path::new("/dev/null")).is_err());
         });
+    }
+
+    #[test]
+    fn a_keytab_has_a_largest_size() {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        std::fs::write(&path, VERSION).unwrap();
+        let read = |size| {
+            File::options().write(true).open(&path).unwrap().set_len(size).unwrap();
+            realms_in_keytab(&path).map_err(|error| error.to_string())
+        };
+        assert_eq!(read(MAX_BYTES), Ok(Vec::new()));
+        assert_eq!(read(MAX_BYTES + 1).unwrap_err(), "it is larger than 16777216 bytes");
     }
 }

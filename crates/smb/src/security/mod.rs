@@ -105,8 +105,10 @@ pub(crate) fn query(call: &Call, open: &Open, parts: u32, out: &mut Writer) -> R
         group: whole.group.filter(|_| parts.contains(Parts::GROUP)),
         dacl: whole.dacl.filter(|_| parts.contains(Parts::DACL)),
     };
-    asked.write(&mut out.nested());
-    Ok(())
+    let out = &mut out.nested();
+    asked.write(out);
+    // An ACL's size has 16 bits, and the largest POSIX ACLs need more.
+    if out.position() > u16::MAX.into() { Err(Status::INVALID_ACL) } else { Ok(()) }
 }
 
 pub(crate) fn set(call: &Call, open: &Open, parts: u32, descriptor: &[u8]) -> Result<()> {

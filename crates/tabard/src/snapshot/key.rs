@@ -98,10 +98,13 @@ fn revocation(path: &Path) -> Result<Signed<Revocation>, Failure> {
 
 fn read(path: &Path) -> Result<Zeroizing<Vec<u8>>, Failure> {
     // A buffer that grew would leave copies behind.
-    let mut text = Zeroizing::new(Vec::with_capacity(MAX_SECRET));
+    let mut text = Zeroizing::new(Vec::with_capacity(MAX_SECRET + 1));
     File::open(path)
-        .and_then(|file| file.take(MAX_SECRET as u64).read_to_end(&mut text))
+        .and_then(|file| file.take(MAX_SECRET as u64 + 1).read_to_end(&mut text))
         .context(format_args!("cannot read the key {path:?}"))?;
+    if text.len() > MAX_SECRET {
+        return Err(Failure::Failed(format!("the key {path:?} is larger than {MAX_SECRET} bytes")));
+    }
     Ok(text)
 }
 

@@ -5,7 +5,8 @@
 
 mod txn;
 
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -26,6 +27,7 @@ pub(super) use txn::{Found, If, Key, Lease, Op, Outcome, Stored};
 const PATIENCE: Duration = Duration::from_secs(3);
 /// Room for the records of all the tenants that there are ids for.
 const MAX_REPLY_BYTES: usize = 256 << 20;
+const MAX_PASSWORD_BYTES: u64 = 4096;
 /// gRPC's status codes.
 const NOT_FOUND: u32 = 5;
 const UNAUTHENTICATED: u32 = 16;
@@ -238,8 +240,31 @@ fn post<T: DeserializeOwned>(
 }
 
 fn password(file: &PathBuf) -> io::Result<String> {
-    let text = std::fs::read_to_string(file).step(format_args!("read {file:?}"));
-    let text = text.map_err(|error| refusal(error.to_string()))?;
+    let mut text = String::new();
+    let read =
+        File::open(file).and_then(|it| it.take(MAX_PASSWORD_BYTES + 1).read_to_string(&mut text));
+    read.step(format_args!("read {file:?}")).map_err(|error| refusal(error.to_string()))?;
+    if text.len() as u64 > MAX_PASSWORD_BYTES {
+        return Err(refusal(format!("{file:?} is larger than {MAX_PASSWORD_BYTES} bytes")));
+    }
     let line = text.trim_start_matches('\u{feff}').lines().next().filter(|line| !line.is_empty());
     line.map(Into::into).ok_or_else(|| refusal(format!("{file:?} holds no password")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_file_has_a_largest_size() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |size| {
+            std::fs::write(&file, "x".repeat(size)).unwrap();
+            password(&file.path().into())
+        };
+        assert_eq!(read(4096).unwrap().len(), 4096);
+        for error in [read(4097), password(&"/dev/zero".into())].map(Result::unwrap_err) {
+            assert!(error.to_string().ends_with("is larger than 4096 bytes"), "{error}");
+        }
+    }
 }
