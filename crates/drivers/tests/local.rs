@@ -204,3 +204,12 @@ fn a_refused_change_of_attributes_costs_no_data() {
         assert_eq!(fs::read(scratch.path("file")).unwrap(), b"data");
     }
 }
+
+#[test]
+fn a_lost_file_is_found_up_to_1024_names_below_the_root() {
+    let scratch = Scratch::new("/dev/shm", FEW_DESCRIPTORS);
+    fs::create_dir_all(scratch.path(&"d/".repeat(1025))).unwrap();
+    let ids = [1024, 1025].map(|depth| scratch.find(&vec!["d"; depth].join("/")).id);
+    let (_, restarted) = open(scratch.dir.path(), FEW_DESCRIPTORS, None);
+    assert_eq!(ids.map(|id| resolve(&restarted, &id)), [Ok(ids[0]), Err(Error::Stale)]);
+}

@@ -67,3 +67,17 @@ impl From<Error> for Refusal {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "waits a minute"]
+    fn a_source_that_stays_unready_is_given_up() {
+        let started = Instant::now();
+        let outcome = patiently(|| Outcome::<()>::Err(Refusal::NotYet));
+        assert_eq!(outcome.map_err(|errno| errno.code()), Err(Errno::ETIMEDOUT.code()));
+        assert!(started.elapsed() > PATIENCE);
+    }
+}

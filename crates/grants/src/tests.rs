@@ -260,3 +260,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_longest_grant_and_the_longest_name_of_a_client_are_taken() {
+    let (_folder, grants) = open();
+    let named = |len| format!("cert:{}", "n".repeat(len)).parse::<Client>();
+    assert!(named(254).is_err());
+    grants.add(Add { seconds: MAX_SECONDS, ..add("1", 1000, vec![named(253).unwrap()]) }).unwrap();
+}

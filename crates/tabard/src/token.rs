@@ -52,3 +52,19 @@ fn read_checked(path: &Path) -> Result<Vec<String>, Box<dyn std::error::Error>> 
     }
     Ok(tokens)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tokens_and_their_file_are_limited_in_size() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let is_taken = |(token, size)| {
+            std::fs::write(&file, "x".repeat(token) + &" ".repeat(size - token)).unwrap();
+            read(file.path()).is_ok()
+        };
+        assert_eq!([(32, 32), (1024, 65_536)].map(is_taken), [true; 2]);
+        assert_eq!([(31, 32), (1025, 65_536), (1024, 65_537)].map(is_taken), [false; 3]);
+    }
+}

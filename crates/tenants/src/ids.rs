@@ -266,6 +266,7 @@ mod tests {
         }
         let many: Vec<_> = (0..MAX_RANGES).map(|n| (100_000 + 2 * n).to_string()).collect();
         assert_eq!(many.join(",").parse::<WantedIds>(), Err(IdError::TooManyRanges));
+        assert_eq!(wanted(&many[1..].join(",")).0.len(), MAX_RANGES);
     }
 
     #[test]

@@ -119,6 +119,7 @@ mod tests {
     #[test]
     fn a_file_stays_in_its_folder() {
         assert!("Server_1.pem".parse::<FileName>().is_ok());
+        assert!("x".repeat(255).parse::<FileName>().is_ok());
         for bad in ["", ".", "..", "../x", "a/b", "/a", "a\0", &"x".repeat(256)] {
             assert!(bad.parse::<FileName>().is_err(), "{bad:?}");
         }

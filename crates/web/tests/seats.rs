@@ -3,8 +3,9 @@
 #![cfg(test)]
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
+use std::time::Duration;
 
 use testkit::PATIENCE;
 use testkit::certificates::Authority;
@@ -35,8 +36,8 @@ fn exchange(wire: &mut Wire, sent: &str, expected: &str) {
     assert_eq!(String::from_utf8_lossy(&heard), expected);
 }
 
-#[test]
-fn a_silent_stranger_gives_way_and_an_older_authenticated_client_does_not() {
+/// The server, its address, and the authority behind its certificate.
+fn start(exchange: Duration) -> (Server, SocketAddr, Authority) {
     let (authority, folder) = (Authority::new("root"), tempfile::tempdir().unwrap());
     let (cert, key) = authority.issue(&[SERVER_NAME]).write(folder.path(), "server");
     let tls = net::Tls::load(&cert, &key, None).unwrap();
@@ -47,9 +48,22 @@ fn a_silent_stranger_gives_way_and_an_older_authenticated_client_does_not() {
         connections_per_address: 3,
         body_bytes: 1,
         greeting: 2 * PATIENCE,
-        exchange: 2 * PATIENCE,
+        exchange,
     };
-    let _server = Server::start(listener, tls, limits, Arc::new(Welcoming)).unwrap();
+    (Server::start(listener, tls, limits, Arc::new(Welcoming)).unwrap(), address, authority)
+}
+
+#[test]
+fn a_connection_that_outlasts_its_time_is_closed() {
+    let (_server, address, _) = start(Duration::from_millis(50));
+    let mut socket = TcpStream::connect(address).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    assert_eq!(socket.read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
+fn a_silent_stranger_gives_way_and_an_older_authenticated_client_does_not() {
+    let (_server, address, authority) = start(2 * PATIENCE);
     let connect = || {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();

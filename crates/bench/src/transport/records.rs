@@ -123,5 +123,7 @@ mod tests {
         assert!(cut(&[0xff; 4], 1).1.contains("longer than"));
         assert!(cut(&fragment(&[0; 600_000], false).repeat(2), 4096).1.contains("longer than"));
         assert!(cut(&[0; MARK * MAX_FRAGMENTS], 3).1.contains("fragments"));
+        let is_whole = |len| cut(&fragment(&vec![0; len], true), 1 << 16).0.len() == 1;
+        assert_eq!([1040 << 10, (1040 << 10) + 1].map(is_whole), [true, false]);
     }
 }

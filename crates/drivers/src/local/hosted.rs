@@ -150,3 +150,19 @@ fn look_up(region: &Region, path: &OsStr) -> Option<Answer> {
 fn time(secs: u64, nanos: u64) -> Option<Time> {
     Some(Time { secs: secs.cast_signed(), nanos: nanos.try_into().ok()? })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_host_is_asked_about_no_path_longer_than_the_kernel_takes() {
+        let dir = File::open("/dev").unwrap();
+        let port = Mutex::new(File::open("/dev/null").unwrap());
+        let (line, stat) =
+            (Line { port, tag: 0, remembered: Mutex::default() }, Stat::of(&dir).unwrap());
+        let ask = |len| line.ask(dir.as_fd(), &vec![b'x'; len - "/dev/".len()], &stat).err();
+        // The port cannot be written to, so a question that is sent is an I/O error.
+        assert_eq!([4095, 4096].map(ask), [Some(Error::Io), Some(Error::NameTooLong)]);
+    }
+}

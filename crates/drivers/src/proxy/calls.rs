@@ -181,3 +181,30 @@ fn credentials(caller: &Caller, matter: &[Option<u32>]) -> Auth<'static> {
     };
     AuthSys::new(uid, gid, groups).or_else(chosen).map_or(Auth::None, Auth::Sys)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use super::*;
+
+    #[test]
+    fn only_so_many_smb_calls_wait_for_an_upstream() {
+        let (waiting, is_back) = (AtomicUsize::new(0), AtomicBool::new(false));
+        let call = |will_block: &(dyn Fn() + Sync)| {
+            let origin = Origin::Smb([192, 0, 2, 1].into(), "alice");
+            let cx = Cx { origin, will_block, ..Cx::new(vfs::Caller::ROOT) };
+            patiently(&cx, || if is_back.load(Relaxed) { Ok(()) } else { Err(Error::Delay) })
+        };
+        std::thread::scope(|scope| {
+            let wait = || call(&|| _ = waiting.fetch_add(1, Relaxed));
+            let waiters = Vec::from_iter((0..MAX_SMB_WAITERS).map(|_| scope.spawn(wait)));
+            while waiting.load(Relaxed) < MAX_SMB_WAITERS {
+                sleep(SMB_PAUSE);
+            }
+            // A second attempt would succeed.
+            assert_eq!(call(&|| is_back.store(true, Relaxed)), Err(Error::Delay));
+            waiters.into_iter().for_each(|waiter| assert_eq!(waiter.join().unwrap(), Ok(())));
+        });
+    }
+}

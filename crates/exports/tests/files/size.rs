@@ -1,5 +1,6 @@
 //! Large files, and the limits.
 
+use std::fs::File;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -66,4 +67,39 @@ fn entries_and_rules_have_limits() {
     let hosts = many(50, |n| format!(" {}(cloak_list=gid +000 1)", host(n)));
     let errors = site.errors(&format!("/T/d \"-cloak_list={rules}\"{hosts}"));
     assert_eq!(errors[1].message, "more than 5000000 rules");
+}
+
+#[test]
+#[ignore = "scans 64 MiB"]
+fn a_file_may_have_64_mib_and_no_more() {
+    let site = Site::new();
+    let path = site.write("exports", "");
+    let is_too_large = |size| {
+        File::options().write(true).open(&path).unwrap().set_len(size).unwrap();
+        let errors = exports::load(std::slice::from_ref(&path)).unwrap_err();
+        errors.to_string().contains("larger than 64 MiB")
+    };
+    assert_eq!([64 << 20, (64 << 20) + 1].map(is_too_large), [false, true]);
+}
+
+#[test]
+fn each_part_of_an_entry_loads_at_its_limit_and_not_past_it() {
+    let site = Site::new();
+    let check = |most: usize, why: &str, line: &dyn Fn(usize) -> String| {
+        site.load(&line(most));
+        let errors = site.try_load(&line(most + 1)).unwrap_err().to_string();
+        assert!(errors.contains(why), "{errors}");
+    };
+    let path = |len: usize| "/dd".repeat(len)[..len - 2].to_owned() + "dd";
+    let list = |count, each: &str| String::from_iter((0..count).map(|n| format!(",{each}{n}")));
+    let snapshot = "/ *(source=k.n@http://m";
+    check(4095, "longer than 4095", &|n| format!("{} *(source=mem:)", path(n)));
+    check(1024, "not a client", &|n| format!("/T/d *{}(ro)", "a".repeat(n - 1)));
+    check(80, "1 to 80", &|n| format!("/T/d *(smb={})", "a".repeat(n)));
+    check(16, "more than 16", &|n| format!("/T/d *(ro{})", list(n, "layer=plugin:/l")));
+    check(32, "more than 32", &|n| format!("{snapshot}{})", list(n, "mirror=http://m")));
+    check(32, "more than 32", &|n| format!("{snapshot}{})", list(n, "authority=k.a@http://m")));
+    check(86_400, "up to 1d", &|n| format!("/T/d *(dircache={n}s)"));
+    check(1024, "1024 bytes", &|n| format!("/ *(source=nfs://filer{})", path(n)));
+    check(253, "a host's name", &|n| format!("/ *(source=nfs://{}/d)", "a".repeat(n)));
 }

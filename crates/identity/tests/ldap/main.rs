@@ -6,6 +6,7 @@ mod accounts;
 mod active_directory;
 mod connecting;
 mod groups;
+mod limits;
 mod outages;
 
 use std::sync::Arc;

@@ -143,3 +143,14 @@ fn a_line_that_a_crash_cut_short_spoils_no_other() {
     let last: Value = serde_json::from_str(log.text().lines().nth(1).unwrap()).unwrap();
     assert_eq!(last["op"], "list");
 }
+
+#[test]
+fn a_path_of_more_than_256_directories_is_cut_short() {
+    let log = Log::new();
+    let (fs, cx) = (audited(unmapped(memory()), &log.path()), Cx::new(JOE));
+    (0..258).fold(fs.root(&cx).unwrap(), |dir, _| {
+        fs.make(&cx, crate::at(&dir, "d"), New::Directory, &SetAttrs::default()).unwrap().0
+    });
+    let path = "/d".repeat(257);
+    assert_eq!(log.summary()[256..], [format!("mkdir {path} ok"), format!("mkdir ?{path} ok")]);
+}

@@ -194,3 +194,19 @@ fn one_maker_wins_all_spellings() {
     });
     assert_eq!(Actor::new(fs, JOE).ls("").unwrap().len(), 200);
 }
+
+#[test]
+fn only_the_first_256_spellings_are_tried() {
+    let store = memory();
+    let fs = CaseFolded::new(owners_only(&store), store.clone(), Arc::default());
+    // In byte order.
+    let spelling =
+        |n: u32| String::from_iter((0..9).rev().map(|bit| ['A', 'a'][(n >> bit & 1) as usize]));
+    let hide = |n| _ = Actor::new(&*store, JOE).file(&spelling(n), 0o600);
+    let own = Actor::new(&*store, EZK).file(&spelling(300), 0o600).id;
+    let find = || Actor::new(&fs, EZK).find(&spelling(511)).map(|node| node.id);
+    (0..255).for_each(hide);
+    assert_eq!(find(), Ok(own));
+    hide(255);
+    assert_eq!(find(), Err(Error::NotFound));
+}

@@ -194,3 +194,20 @@ fn a_watcher_hears_long_names_and_no_side_files() {
     actor.remove(&b).unwrap();
     assert_eq!(actor.hear("", watch).unwrap(), format!("added {a}, renamed {a} {b}, removed {b}"));
 }
+
+#[test]
+fn targets_and_attributes_have_less_room_than_in_the_clear() {
+    let (plain, encrypted) = (memory(), encrypted(&memory()));
+    for (fs, target, name, value) in [(&*plain, 4095, 250, 65_536), (&encrypted, 3039, 170, 65_504)]
+    {
+        let root = root(fs);
+        let link = |len| root.make("s", New::Symlink(&vec![b'x'; len]), SetAttrs::default()).err();
+        assert_eq!([target + 1, target].map(link), [Some(Error::NameTooLong), None]);
+        root.file("f", 0o600);
+        let set = |name, value| {
+            root.set_xattr("f", &"n".repeat(name), vfs::XattrEdit::Set(&vec![0; value])).err()
+        };
+        let outcomes = [set(name, value), set(name + 1, value), set(name, value + 1)];
+        assert_eq!(outcomes, [None, Some(Error::NameTooLong), Some(Error::TooLarge)]);
+    }
+}

@@ -109,3 +109,20 @@ fn removing_and_renaming_act_on_the_link() {
         ("dir moved".into(), file)
     );
 }
+
+#[test]
+fn a_link_that_takes_too_many_links_or_names_stays_a_link() {
+    let fs = following(memory());
+    let joe = Actor::new(&fs, JOE);
+    joe.dir("d", 0o700);
+    joe.file("d/file", 0o600);
+    joe.file("0", 0o600);
+    for links in 1..=41 {
+        joe.symlink(&links.to_string(), &(links - 1).to_string());
+    }
+    joe.symlink("1024", &("d/../".repeat(511) + "d/file"));
+    joe.symlink("1025", &("d/../".repeat(512) + "0"));
+    for names in [["40", "41"], ["1024", "1025"]] {
+        assert_eq!(names.map(|name| joe.attrs(name).kind), [Kind::File, Kind::Symlink]);
+    }
+}

@@ -250,3 +250,19 @@ impl Book {
         self.awaited = 0;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_protocol_has_room_for_only_so_many_records() {
+        let mut book = Book::default();
+        for name in (0..Recovery::MAX_RECORDS).map(usize::to_be_bytes) {
+            book.require_room(Protocol::Nfs4, &name).unwrap();
+            book.of(Protocol::Nfs4).insert(name.into(), Record { awaited: false, current: true });
+        }
+        let has_room = |protocol| book.require_room(protocol, b"one more").is_ok();
+        assert_eq!(Protocol::ALL.map(has_room), [false, true]);
+    }
+}

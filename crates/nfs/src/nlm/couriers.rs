@@ -129,4 +129,16 @@ mod tests {
         drop((release, report));
         assert!(reports.iter().eq(1..=MAX_ERRANDS_PER_ADDRESS));
     }
+
+    #[test]
+    fn all_addresses_together_have_only_so_many_errands() {
+        // As if every thread were stuck.
+        let couriers =
+            Arc::new(Couriers(Mutex::new(Board { threads: MAX_THREADS, ..Board::default() })));
+        for number in 0..=MAX_ERRANDS {
+            couriers.send([192, 0, 2, number.to_le_bytes()[0]].into(), Box::new(|_| ()));
+        }
+        let queued = couriers.0.lock().queues.values().map(|it| it.errands.len()).sum::<usize>();
+        assert_eq!(queued, MAX_ERRANDS);
+    }
 }

@@ -112,6 +112,8 @@ impl Plugin for Fixture {
             b"nonsense" => tell(Event::ADDED, b"../g"),
             b"fail the disk" => self.has_bad_disk.store(true, Relaxed),
             b"ramble" => while out.put(&[b'x'; 4096]) {},
+            b"1 MiB" => _ = out.put(&vec![b'x'; 1 << 20]),
+            b"a byte more" => _ = out.put(&vec![b'x'; (1 << 20) + 1]),
             _ => return Err(plugin::Error::DEFAULT),
         }
         Ok(())
@@ -143,6 +145,8 @@ fn impossible_answers_are_errors() {
     let half_an_id = vfs::NodeId::new(&2u64.to_be_bytes()).unwrap();
     assert_eq!(user(&driver, 7).resolve(&half_an_id).err(), Some(Error::Stale));
     assert_eq!(driver.control(b"ramble").unwrap().outcome, Err(Error::Io));
+    assert_eq!(driver.control(b"1 MiB").unwrap().outcome, Ok(()));
+    assert_eq!(driver.control(b"a byte more").unwrap().outcome, Err(Error::Io));
 }
 
 #[test]

@@ -66,6 +66,8 @@ fn a_stream_grows_with_zeros_up_to_its_limit() {
             assert_eq!(streams::write(file, "Émile", offset, b"c"), Err(Status::DISK_FULL));
         }
         assert_eq!(streams::read(file, "Émile").unwrap(), b"\0\0ab");
+        streams::write(file, "Émile", 65_534, b"c").unwrap();
+        assert_eq!(streams::read(file, "Émile").unwrap().len(), streams::MAX_LEN);
     });
 }
 
@@ -97,4 +99,12 @@ fn a_list_of_eas_cannot_loop_or_lead_outside() {
         let list = [next, 0, 0, 0, 0, 1, 1, 0, b'a', 0, b'v'];
         assert_eq!(ea::parse(&list).err(), Some(Status::EA_LIST_INCONSISTENT));
     }
+}
+
+#[test]
+fn a_list_has_only_so_many_eas() {
+    let entry = |next| [next, 0, 0, 0, 0, 1, 1, 0, b'a', 0, b'v', 0];
+    let refusal =
+        |count: usize| ea::parse(&[&entry(12).repeat(count - 1), &entry(0)[..]].concat()).err();
+    assert_eq!([8192, 8193].map(refusal), [None, Some(Status::EA_TOO_LARGE)]);
 }

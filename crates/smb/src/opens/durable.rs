@@ -101,3 +101,14 @@ pub(super) fn reconnect(
     drop((whence, turn));
     Ok(open)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handle_is_kept_for_five_minutes_at_most() {
+        let granted = |asked| Durable::new(asked, None).timeout_millis;
+        assert_eq!([0, 299_999, 300_001].map(granted), [60_000, 299_999, 300_000]);
+    }
+}

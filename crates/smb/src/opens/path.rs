@@ -223,4 +223,11 @@ mod tests {
         }
         assert_eq!(checked(&spelling::stored(".\u{F029}")), Err(Status::OBJECT_NAME_INVALID));
     }
+
+    #[test]
+    fn a_path_is_limited_in_bytes_and_in_names() {
+        let fits = |text: String| Path::parse(&text).is_ok();
+        assert_eq!([MAX_LEN, MAX_LEN + 1].map(|len| fits("a".repeat(len))), [true, false]);
+        assert_eq!([MAX_DEPTH, MAX_DEPTH + 1].map(|n| fits(r"a\".repeat(n))), [true, false]);
+    }
 }

@@ -138,3 +138,18 @@ fn an_entry_that_cannot_be_enforced_is_refused() {
     bytes[28] = 0x0A;
     assert_eq!(Descriptor::read(&bytes), Err(Status::INVALID_ACL));
 }
+
+#[test]
+fn a_descriptor_has_only_so_many_entries() {
+    let ace = Ace {
+        allows: true,
+        inherit: Inherit::empty(),
+        access: Access::READ_DATA,
+        sid: Sid::Everyone,
+    };
+    let refusal = |count| {
+        let dacl = Dacl { aces: Some(vec![ace.clone(); count]), ..Dacl::default() };
+        Descriptor::read(&encode(&Descriptor { dacl: Some(dacl), ..Descriptor::default() })).err()
+    };
+    assert_eq!([512, 513].map(refusal), [None, Some(Status::INVALID_ACL)]);
+}

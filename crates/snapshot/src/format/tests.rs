@@ -250,3 +250,74 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_address_is_limited_in_its_name_and_its_url() {
+    let key = key(1).id();
+    let parse = |name, url: usize| {
+        format!("{key}.{}@file:///{}", "n".repeat(name), "u".repeat(url - 8)).parse::<Address>()
+    };
+    assert!(parse(100, 4096).is_ok());
+    refused(parse(101, 4096), "1 to 100");
+    refused(parse(100, 4097), "longer than 4096");
+}
+
+#[test]
+fn a_tree_is_limited_in_entries_bytes_and_levels() {
+    let most = Totals { entries: 1 << 32, bytes: (1 << 63) - 1, depth: 256 };
+    assert_eq!(most.check(), Ok(()));
+    refused(Totals { entries: most.entries + 1, ..most }.check(), "2^32");
+    refused(Totals { bytes: most.bytes + 1, ..most }.check(), "2^63");
+    refused(Totals { depth: most.depth + 1, ..most }.check(), "nest");
+    let holding = |node| decoded(&Page::Leaf(vec![Entry { node, ..file(b"a", 0) }]));
+    let of_file = |level, size| {
+        holding(Node::File { content: Content { id: ID, level, size }, executable: false })
+    };
+    let of_folder = |level| {
+        let directory = Directory { level, ..Page::Leaf(vec![file(b"a", 1)]).reference(ID) };
+        holding(Node::Directory { directory, opaque: false })
+    };
+    assert!(of_file(8, 1).is_ok() && of_file(0, 2 << 20).is_ok() && of_folder(8).is_ok());
+    refused(of_file(9, 1), "levels");
+    refused(of_folder(9), "levels");
+    refused(of_file(0, (2 << 20) + 1), "too large");
+}
+
+#[test]
+fn each_kind_of_object_has_a_largest_size() {
+    let index = Content { id: ID, level: 1, size: 1 }.object();
+    let page = Page::Leaf(vec![]).reference(ID).object();
+    for (object, most) in [(index, 64 << 10), (page, 1 << 20), (root(1).history_object(), 8 << 20)]
+    {
+        let open = |size| {
+            let plain = vec![0; size];
+            Object { id: SALT.id(object.kind, &plain), ..object }
+                .open(&SALT, &pack(&plain))
+                .map(drop)
+        };
+        assert_eq!(open(most), Ok(()));
+        refused(open(most + 1), "beyond its limit");
+    }
+}
+
+#[test]
+fn the_longest_history_fits_its_object_and_a_longer_one_is_refused() {
+    let root = Root { serial: u64::MAX, ..root(1) };
+    let past = |serial| Past { serial, start: 1, replaced: 2, tree: root.tree };
+    let longer = History((1..=65_537).rev().map(past).collect()).encode();
+    let longest = &longer[longer.len() / 65_537..];
+    assert!(longest.len() <= Kind::History.limit() && History::decode(longest, &root).is_ok());
+    refused(History::decode(&longer, &root), "too long");
+}
+
+#[test]
+fn a_root_file_is_limited_in_successors_revocations_and_bytes() {
+    let steps = Vec::from_iter((0..128).map(|old| (old, old + 1)));
+    let mut file = root_file(128, &steps, &Vec::from_iter(0..=128)).unwrap();
+    file.revocations.push(file.revocations[0].clone());
+    refused(RootFile::parse(file.encode().as_bytes()), "over 129 revocations");
+    file.successors.push(file.successors[0].clone());
+    refused(RootFile::parse(file.encode().as_bytes()), "over 128 successors");
+    refused(RootFile::parse(&vec![0xff; 256 << 10]), "not a signed root");
+    refused(RootFile::parse(&vec![0xff; (256 << 10) + 1]), "too large");
+}

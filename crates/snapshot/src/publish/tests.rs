@@ -10,8 +10,8 @@ use super::store::Store;
 use super::towers::{Pages, Part, Tower};
 use super::*;
 use crate::{
-    Content, Directory, Entry, Index, Node, ObjectId, Page, Repository, RepositoryError, Root,
-    Salt, SigningKey,
+    Content, Directory, Entry, History, Index, Kind, Node, ObjectId, Page, Past, Repository,
+    RepositoryError, Root, RootFile, Salt, Signed, SigningKey,
 };
 
 const HOUR: u64 = 3600;
@@ -269,7 +269,7 @@ fn a_clock_that_stepped_back_neither_rolls_back_nor_collects_early() {
 fn objects_that_a_power_cut_tore_are_not_taken_for_whole() {
     let shop = Shop::new();
     let salt = shop.publish_text("old").salt;
-    let [wanted, unwanted] = [b"new", b"odd"].map(|text| salt.id(crate::Kind::Chunk, text));
+    let [wanted, unwanted] = [b"new", b"odd"].map(|text| salt.id(Kind::Chunk, text));
     let interrupted = shop.repository();
     interrupted.put(wanted, b"\0\0\0\0").unwrap();
     interrupted.put(unwanted, b"").unwrap();
@@ -280,4 +280,25 @@ fn objects_that_a_power_cut_tore_are_not_taken_for_whole() {
         assert_eq!(shop.read(&shop.publish_text(text)), text.as_bytes());
         assert!(shop.repository().is_tidy());
     }
+}
+
+#[test]
+#[ignore = "writes and reads 65,536 old snapshots"]
+fn a_full_history_loses_its_oldest_snapshot() {
+    let shop = Shop::new();
+    let (first, now) = (shop.publish_text("text"), shop.now.get());
+    let past = |serial| Past { serial, start: now, replaced: now, tree: first.tree };
+    let full = History((1..=65_536).rev().map(past).collect()).encode();
+    let mut repository = shop.repository();
+    let store = Store { repository: &repository, salt: first.salt, progress: &Progress::default() };
+    let root =
+        Root { serial: 65_537, history: store.put(Kind::History, &full).unwrap(), ..first.clone() };
+    let root = Signed::new(&root, &SigningKey::from_seed(&[1; 32])).unwrap();
+    repository
+        .commit(RootFile { root, successors: Vec::new(), revocations: Vec::new() }, now)
+        .unwrap();
+    drop(repository);
+    assert!(
+        shop.serials(&shop.renew(Terms::default()).unwrap()).into_iter().eq((2..=65_537).rev())
+    );
 }

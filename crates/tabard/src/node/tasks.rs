@@ -129,4 +129,18 @@ mod tests {
         assert_eq!((status, body), (409, 7.into()));
         assert_eq!(tasks.show(1).status, 404);
     }
+
+    #[test]
+    fn only_so_many_changes_run_at_once() {
+        let tasks = Tasks::new();
+        let with_running = |count: usize| {
+            let mut table = tasks.table.lock();
+            (table.running, table.answers) =
+                (count, (0..count as u64).map(|id| (id, None)).collect());
+            drop(table);
+            tasks.run(|| Answer::new(StatusCode::OK, &1)).status
+        };
+        assert_eq!(with_running(MAX_RUNNING), 503);
+        assert!([200, 202].contains(&with_running(MAX_RUNNING - 1)));
+    }
 }

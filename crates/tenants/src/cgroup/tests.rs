@@ -89,3 +89,13 @@ fn senseless_limits_are_refused() {
         assert_eq!(cgroup.set(&limits).unwrap_err().kind(), ErrorKind::InvalidInput);
     }
 }
+
+#[test]
+fn cpus_and_processes_are_taken_up_to_what_the_kernel_takes() {
+    let cgroup = Scratch::new(Limits::default());
+    let cpus = |cpus| cgroup.set(&Limits { cpus: Some(cpus), ..Limits::default() }).is_ok();
+    assert_eq!([0.009, 0.01, 8192.0, 8192.1].map(cpus), [false, true, true, false]);
+    let processes =
+        |most| cgroup.set(&Limits { processes: Some(most), ..Limits::default() }).is_ok();
+    assert_eq!([1 << 22, (1 << 22) + 1].map(processes), [true, false]);
+}

@@ -386,3 +386,21 @@ fn a_tenant_that_arrives_is_announced_and_wakes_its_ipv4_clients() {
 fn a_tenant_that_arrives_is_announced_and_wakes_its_ipv6_clients() {
     check_arrival(Family::V6);
 }
+
+#[test]
+fn a_tenant_has_only_so_many_directory_servers() {
+    let fits = |count| {
+        let directory_servers = &vec![SocketAddr::from(([192, 0, 2, 4], 636)); count];
+        let (pin, address) = (Path::new("unused"), [192, 0, 2, 10].into());
+        check(&NetworkSpec {
+            pin,
+            address,
+            interface: None,
+            directory_servers,
+            filtered: true,
+            leased: false,
+        })
+        .is_ok()
+    };
+    assert_eq!([64, 65].map(fits), [true, false]);
+}

@@ -45,3 +45,43 @@ impl Plan {
         Err(Refusal::Invalid(why))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// With `count` files, of which the first has all the bytes.
+    fn refusal(terms: Value, count: usize, bytes: usize) -> Option<String> {
+        let mut all = json!({"listen": "192.0.2.1", "directory_servers": [], "without": []});
+        all.as_object_mut().unwrap().extend(terms.as_object().unwrap().clone());
+        let file =
+            |n: usize| (format!("f{n}").parse().unwrap(), vec![0; if n == 0 { bytes } else { 0 }]);
+        let (terms, files) = (serde_json::from_value(all).unwrap(), (0..count).map(file).collect());
+        Plan { terms, files, size: None, ids: None }.check().err().map(|it| it.to_string())
+    }
+
+    #[test]
+    fn a_tenants_files_are_limited_in_number_and_size() {
+        assert_eq!(refusal(json!({}), MAX_FILES, MAX_CONFIG_BYTES), None);
+        assert!(refusal(json!({}), MAX_FILES + 1, 0).unwrap().contains("256 files"));
+        assert!(refusal(json!({}), 1, MAX_CONFIG_BYTES + 1).unwrap().contains("bytes in all"));
+    }
+
+    #[test]
+    fn each_kind_of_tenant_has_a_least_memory_and_number_of_processes() {
+        for (isolation, memory, processes) in [("sandbox", 32 << 20, 32), ("vm", 384 << 20, 64)] {
+            let with = |memory: u64, processes: u32| {
+                refusal(
+                    json!({"isolation": isolation, "memory": memory, "processes": processes}),
+                    0,
+                    0,
+                )
+            };
+            assert_eq!(with(memory, processes), None);
+            assert!(with(memory - 1, processes).unwrap().contains("of memory"));
+            assert!(with(memory, processes - 1).unwrap().contains("processes"));
+        }
+    }
+}

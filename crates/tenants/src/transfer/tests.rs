@@ -147,6 +147,8 @@ fn what_cannot_be_copied_is_named_and_spoils_no_file() {
         fails(import("volume".as_ref(), "m".as_ref(), ids, TO_THE_END), "cannot import m");
         shell(&format!("rm in/file; mkdir -p in/{}", "d/".repeat(301)));
         fails(bring_in(ids), "at most 300 deep");
+        shell(&format!("rmdir in/{}", "d/".repeat(301)));
+        bring_in(ids).unwrap();
     });
 }
 

@@ -101,4 +101,14 @@ mod tests {
         assert!(matches!(receive::<FromGuest>(&mut port), Ok(None)));
         assert!(receive::<FromGuest>(&mut io::BufReader::new(io::repeat(b'x'))).is_err());
     }
+
+    #[test]
+    #[ignore = "parses 66 MiB"]
+    fn a_message_has_a_largest_size() {
+        let is_taken = |size: usize| {
+            let line = format!("\"Ready\"{}\n", " ".repeat(size - 8));
+            receive::<FromGuest>(&mut line.as_bytes()).is_ok()
+        };
+        assert_eq!([33 << 20, (33 << 20) + 1].map(is_taken), [true, false]);
+    }
 }

@@ -170,3 +170,14 @@ fn an_idle_client_gives_way_before_an_older_download_and_then_a_stalled_download
     stop.send(()).unwrap();
     reading.join().unwrap();
 }
+
+#[test]
+fn a_head_is_limited_in_bytes_and_in_headers() {
+    let server = Running::new(LIMITS);
+    let status = |(size, headers): (usize, usize)| {
+        let start = format!("HEAD /absent HTTP/1.0\r\n{}A: ", "A: b\r\n".repeat(headers - 1));
+        let head = format!("{start}{}\r\n\r\n", "b".repeat(size - start.len() - 4));
+        server.ask(&head).unwrap().0[9..12].to_owned()
+    };
+    assert_eq!([(16_384, 64), (16_385, 64), (16_384, 65)].map(status), ["404", "431", "431"]);
+}

@@ -239,3 +239,13 @@ fn refuse<T>(entry: &Entry, reason: &str) -> Option<T> {
     tracing::warn!("ignoring the LDAP entry {:?}: {reason}", entry.dn);
     None
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_is_too_long_is_not_looked_for() {
+        assert_eq!([256, 257].map(|len| is_name(&"n".repeat(len))), [true, false]);
+    }
+}

@@ -74,3 +74,16 @@ fn storage_that_comes_late_is_unlocked_then() {
     assert_eq!(root(&right).ls(""), Ok(vec![]));
     assert_eq!(root(&wrong).ls(""), Err(Error::Io));
 }
+
+#[test]
+fn a_passphrase_and_a_configuration_have_a_largest_size() {
+    assert_eq!([2048, 2049].map(|len| Passphrase::new(&vec![b'x'; len]).is_ok()), [true, false]);
+    let below = memory();
+    encrypted(&below);
+    let (raw, good) = (root(&*below), root(&*below).cat(CONFIG).unwrap());
+    let opens = |size: usize| {
+        raw.write(CONFIG, 0, format!("{good:size$}").as_bytes()).unwrap();
+        Encrypted::open(below.clone(), &passphrase()).is_ok()
+    };
+    assert_eq!([16 << 10, (16 << 10) + 1].map(opens), [true, false]);
+}

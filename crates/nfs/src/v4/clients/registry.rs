@@ -263,4 +263,13 @@ mod tests {
     fn the_stored_name_stays_as_it_is() {
         assert_eq!(said(1, "pc").owner.record_name(), b"192.0.2.1 reserved 4.0 pc");
     }
+
+    #[test]
+    fn all_addresses_together_have_only_so_many_clients() {
+        let (mut registry, now) = (Registry::new(1, Arc::default()), Instant::now());
+        let first = registry.introduce(said(1, "first"), now).unwrap();
+        registry.by_id.extend((0..).take(MAX_CLIENTS - 2).map(|id| (id, Arc::clone(&first))));
+        let refusals = [2, 3].map(|host| registry.introduce(said(host, "pc"), now).err());
+        assert_eq!(refusals, [None, Some(Status::Resource)]);
+    }
 }

@@ -331,4 +331,16 @@ mod tests {
         clients.clear();
         assert_eq!(budgets.map(|budget| budget.0.load(Ordering::Relaxed)), [0, 0]);
     }
+
+    #[test]
+    fn a_session_is_granted_no_more_slots_and_no_longer_cached_replies() {
+        let grant = |asked| {
+            Sessions::default()
+                .create(1, asked, BackChannel::default(), Default::default())
+                .unwrap()
+                .fore
+        };
+        assert_eq!(grant(Channel { slots: 65, max_cached_reply: 4096, ..GREEDY }).slots, 64);
+        assert_eq!(grant(Channel { max_cached_reply: 16_385, ..GREEDY }).max_cached_reply, 16_384);
+    }
 }

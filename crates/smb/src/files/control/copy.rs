@@ -144,3 +144,22 @@ pub(super) fn duplicate_extents(call: &Call, target: &Subject, mut input: Reader
 fn file_id(input: &mut Reader) -> Result<FileId> {
     Ok(FileId { persistent: input.u64()?, volatile: input.u64()? })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_is_limited_in_chunks_in_their_length_and_in_all() {
+        let fits = |lengths: &[u32]| {
+            let mut input = Vec::new();
+            let out = &mut Writer::new(&mut input);
+            out.len32(lengths.len()).u32(0);
+            lengths.iter().for_each(|len| _ = out.zeros(16).u32(*len).u32(0));
+            chunks(Reader::new(&input)).is_ok()
+        };
+        let full = [1 << 20; 16];
+        assert!(fits(&[1; 256]) && fits(&full));
+        assert!(!fits(&[1; 257]) && !fits(&[(1 << 20) + 1]) && !fits(&[&full[..], &[1]].concat()));
+    }
+}

@@ -132,4 +132,13 @@ mod tests {
             assert_eq!(split(&[bad, last.clone()].concat()), Err(Status::INVALID_PARAMETER));
         }
     }
+
+    #[test]
+    fn a_create_has_only_so_many_contexts() {
+        let count = |count: usize| {
+            split(&[context(32, 16, 0).repeat(count - 1), context(0, 16, 0)].concat())
+                .map(|it| it.len())
+        };
+        assert_eq!([64, 65].map(count), [Ok(64), Err(Status::INVALID_PARAMETER)]);
+    }
 }

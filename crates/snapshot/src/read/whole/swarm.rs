@@ -69,3 +69,22 @@ impl<T> Swarm<T> {
         Some(task)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_tasks_may_wait() {
+        // Each of the begotten fails, so that the run is short.
+        let failure = |count| {
+            let step = |is_first, begotten: &mut Vec<bool>| {
+                begotten.resize(if is_first { count } else { 0 }, false);
+                if is_first { Ok(()) } else { Err(Error::Local("it went on".into())) }
+            };
+            run(vec![true], step).unwrap_err().to_string()
+        };
+        assert!(failure(MAX_WAITING).contains("it went on"));
+        assert!(failure(MAX_WAITING + 1).contains("too wide"));
+    }
+}

@@ -147,3 +147,12 @@ fn mistakes_are_named_and_mount_nothing() {
         assert_eq!(mounted(&tree), "");
     });
 }
+
+#[test]
+fn open_files_take_a_quarter_of_the_descriptors_at_most() {
+    isolated(|| {
+        let tree = Tree::new("touch file");
+        let mount = Mount::start(&tree, "prlimit --nofile=512:512 $TABARD mount . ../mnt");
+        mount.python("held = [os.open('file', O_RDONLY) for _ in range(128)]\nfails(ENFILE, os.open, 'file', O_RDONLY)");
+    });
+}

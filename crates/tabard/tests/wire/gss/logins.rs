@@ -177,3 +177,14 @@ fn a_cipher_other_than_aes_is_refused_and_named() {
         }
     });
 }
+
+#[test]
+fn a_token_over_64_kib_is_not_looked_at() {
+    isolated(|| {
+        let kdc = Kdc::start();
+        let site = site(&kdc);
+        assert_fails(&site, &vec![0; 64 << 10]);
+        let longer = offer(route(&site), PROGRAM, &vec![0; (64 << 10) + 1]).err();
+        assert_eq!(longer, Some(NoContext::Rejected(Rejection::GarbageArgs)));
+    });
+}

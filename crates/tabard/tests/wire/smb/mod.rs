@@ -5,6 +5,7 @@ mod cloaking;
 mod connection;
 mod descriptors;
 mod files;
+mod limits;
 mod logins;
 mod naming;
 mod notify;

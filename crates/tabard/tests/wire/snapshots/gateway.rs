@@ -196,3 +196,13 @@ fn it_starts_before_there_is_a_snapshot_and_stops_serving_one_that_expires() {
     wait_for("the expiry", expired);
     assert!(matches!(show.status("/absent"), 502 | 503));
 }
+
+#[test]
+fn a_request_is_limited_in_links_and_in_names() {
+    let show = Show::of(
+"cd dir; mkdir d; cp file 0; cp file d; ln -s file d/link; for n in {1..41}; do ln -s $((n - 1)) $n; done
+        up=$(printf 'd/../%.0s' {1..510}); ln -s $up. far; cd ..; publish dir",
+);
+    let paths = ["/40", "/41", "/far/far/d/file", "/far/far/d/link"];
+    assert_eq!(paths.map(|path| show.status(path)), [200, 403, 200, 403]);
+}

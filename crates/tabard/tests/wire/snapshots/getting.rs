@@ -83,3 +83,12 @@ fn mistakes_are_bad_usage() {
     site.says("fails 2 client verify $WEB --mirror http://user@127.0.0.1", "no user");
     site.says("echo 'snapshots.timeout = \"0s\"' > config; fails 2 client verify $WEB", "1s to 1d");
 }
+
+#[test]
+fn a_reader_takes_only_so_many_mirrors() {
+    let site = Mirrored::new();
+    site.run("publish dir");
+    let verify = "client verify $WEB $(seq -f --mirror=file://$PWD/none/%g";
+    site.run(&format!("{verify} 63) 2> /dev/null"));
+    site.says(&format!("fails 2 {verify} 64)"), "more than 64 mirrors");
+}

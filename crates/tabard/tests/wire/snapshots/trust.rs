@@ -30,6 +30,8 @@ fn a_root_counts_only_in_its_time() {
     for command in ["client verify $WEB", "client get $WEB out", "pull"] {
         site.says(&format!("fails 1 {command}"), "expired at");
     }
+    shift_start(&site, 1);
+    site.run("client verify $WEB");
     shift_start(&site, 2);
     site.says("fails 1 client verify $WEB", "check the clocks");
 }

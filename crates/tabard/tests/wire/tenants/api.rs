@@ -291,3 +291,23 @@ fn the_api_does_not_open_without_a_token_and_a_certificate() {
         assert_fails(node.run(&format!("node {FLAGS}")), 2, "needs --tls-cert");
     });
 }
+
+#[test]
+fn an_order_has_a_largest_size_and_so_has_its_head() {
+    isolated(|| {
+        let api = Api::start();
+        let status = |flags: &str| {
+            api.node.sh(&format!(
+"curl -q --silent --noproxy '*' --cacert ca.pem --write-out '%{{http_code}}' -o reply \
+                 --oauth2-bearer {TOKEN} {flags} https://127.0.0.1:2050{ACME} || true"
+))
+        };
+        let with_body = |size| {
+            api.node.sh(&format!("truncate -s {size} body"));
+            status("-T body")
+        };
+        assert_eq!([24 << 20, (24 << 20) + 1].map(with_body), ["400", "413"]);
+        let with_header = |len| status(&format!("-H 'A: {}'", "b".repeat(len)));
+        assert_eq!([16_000, 40_000].map(with_header), ["404", "431"]);
+    });
+}

@@ -77,6 +77,8 @@ fn bad_input_is_refused_with_its_cause_and_leaves_nothing() {
         }
         assert_footprint(&node, &before, "the refusals");
         assert_fails(run(&node, "show new"), 1, "there is no tenant new");
+        node.tenant("show old --log 100000");
+        assert_fails(run(&node, "show old --log 100001"), 2, "at most 100000 lines");
         old.assert_whole();
     });
 }

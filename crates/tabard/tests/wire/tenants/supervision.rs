@@ -5,7 +5,7 @@ use testkit::{Node, Signal, isolated, wait_for};
 
 use super::shared::{Mounted, footprint, names, node_with_a_tenant, run, show_once};
 use crate::grants::{assert_fails, done};
-use crate::site::Shorthand;
+use crate::site::{Shorthand, TABARD};
 use crate::strace::Strace;
 
 #[test]
@@ -185,5 +185,29 @@ fn neither_a_hung_tenant_nor_a_stuck_import_holds_up_other_work() {
         show_once(&node, "hung", |shown| {
             shown["metrics"]["exports"][0]["clients"][0] == "192.0.2.2"
         });
+    });
+}
+
+#[test]
+#[ignore = "runs 18 commands at once"]
+fn only_so_many_changes_wait_for_one_tenant() {
+    isolated(|| {
+        let node = Node::start(TABARD);
+        node.board("acme", 10);
+        node.signal_tenant("acme", Signal::STOP);
+        let suspend = |_| {
+            node.command("tenant suspend acme")
+                .stderr(std::process::Stdio::piped())
+                .spawn()
+                .unwrap()
+        };
+        // One waits for the server to stop, and 16 for that one.
+        let mut commands = Vec::from_iter((0..18).map(suspend));
+        wait_for("a refusal", || commands.iter_mut().find_map(|it| it.try_wait().unwrap()));
+        node.signal_tenant("acme", Signal::CONT);
+        let said = commands
+            .into_iter()
+            .map(|it| String::from_utf8(it.wait_with_output().unwrap().stderr).unwrap());
+        assert_eq!(said.filter(|it| it.contains("busy with another change")).count(), 1);
     });
 }
