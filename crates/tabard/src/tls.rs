@@ -72,7 +72,8 @@ impl TlsFiles {
             } else {
                 continue;
             };
-            let text = format!("{location}: error: this entry needs {lack}\n = help: pass {flags}");
+            let help = format!("pass {flags}; or pass the --config file that has [tls]");
+            let text = format!("{location}: error: this entry needs {lack}\n = help: {help}");
             return Err(Failure::Located(text));
         }
         Ok(())
