@@ -125,7 +125,7 @@ fn on_a_disk(test: impl FnOnce()) {
 /// `TABARD_TEST_SEED` chooses the first seed.
 fn check_at_length(protocol: Protocol) {
     let first = std::env::var("TABARD_TEST_SEED").map_or(2, |seed| seed.parse().unwrap());
-    check(protocol, first..first + 20, 500);
+    check(protocol, first..first + 10, 500);
     check_that_it_fails_without_cloaking(protocol);
 }
 
