@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use exports::Live;
-use locks::{Arbiter, Recovery};
+use locks::{Arbiter, Listing, Recovery};
 use net::{Connection, Fragment, Outcome, Record};
 
 use crate::auth::Authenticator;
@@ -65,6 +65,15 @@ impl Smb {
         for tree in trees {
             tree.admit(&self.0, &table, &|| ()).ok();
         }
+    }
+
+    /// Has every time-out fall due now. With this the fuzzers see that nothing is kept for good.
+    pub fn expire(&self) {
+        self.0.later.hurry();
+    }
+
+    pub fn list_claims(&self, listing: &mut Listing) {
+        self.0.opens.list_claims(listing);
     }
 
     pub fn sessions(&self) -> Vec<SessionReport> {
