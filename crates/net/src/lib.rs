@@ -9,6 +9,7 @@
 //! them in that order, never holds two connections' locks, and holds no lock during a call.
 
 mod account;
+mod address;
 mod connection;
 mod crew;
 mod input;
@@ -27,10 +28,11 @@ mod tls;
 mod turn;
 mod watchdog;
 
+pub use address::{is_reserved_port, network_of};
 pub use connection::{Connection, SendError};
 pub use input::Record;
 pub use limits::{Limits, MAX_FRAGMENTS, MAX_RECORD};
-pub use listener::{is_reserved_port, listen};
+pub use listener::listen;
 pub use server::{Server, Stats};
 pub use service::{Fragment, Outcome, Request, Service};
 pub use splice::Splice;

@@ -26,11 +26,6 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 /// One worker at a time hears of a listener, and arms it again when done.
 pub(crate) const INTEREST: EventFlags = EventFlags::IN.union(EventFlags::ONESHOT);
 
-/// Whether only root can bind this port, so that a call from it comes from root or the kernel.
-pub fn is_reserved_port(port: u16) -> bool {
-    port < 1024
-}
-
 /// Binds a TCP port, even if a server has just left it. An IPv6 address serves IPv6 only, so that
 /// an IPv4 one can have the same port.
 pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {

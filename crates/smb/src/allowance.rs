@@ -1,4 +1,5 @@
-//! A bound on something that clients make the server hold, for each address and for all.
+//! A bound on something that clients make the server hold, for each address and for all. An IPv6
+//! /64 counts as one address.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -33,6 +34,7 @@ impl Allowance {
     }
 
     pub(crate) fn take(&self, address: IpAddr, amount: usize) -> Result<Portion> {
+        let address = net::network_of(address);
         let mut taken = self.taken.lock();
         let own = taken.by_address.get(&address).unwrap_or(&0) + amount;
         if own > self.per_address || taken.total + amount > self.total {
@@ -66,5 +68,16 @@ mod tests {
         drop((first, second));
         assert!(allowance.taken.lock().by_address.is_empty());
         assert!(allowance.take(b, 2).is_ok());
+    }
+
+    #[test]
+    fn another_address_of_the_same_ipv6_network_brings_no_more() {
+        let [own, neighbour, other] =
+            ["2001:db8::1", "2001:db8::2", "2001:db8:0:1::1"].map(|it| it.parse().unwrap());
+        let allowance = Allowance::new(1, 3);
+        let first = allowance.take(own, 1).unwrap();
+        assert!(allowance.take(neighbour, 1).is_err() && allowance.take(other, 1).is_ok());
+        drop(first);
+        assert!(allowance.take(neighbour, 1).is_ok());
     }
 }

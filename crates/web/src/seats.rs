@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,9 +11,6 @@ use std::task::Poll;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-
-/// One host may use any address of its /64.
-const IPV6_NETWORK: Ipv6Addr = Ipv6Addr::from_bits(u128::MAX << 64);
 
 pub(crate) struct Seats {
     in_all: usize,
@@ -52,10 +49,7 @@ impl Seats {
 
     /// `None` if all who are in the way are protected.
     pub(crate) fn take(&self, address: IpAddr) -> Option<(Seat, Tenure)> {
-        let network = match address.to_canonical() {
-            IpAddr::V6(address) => IpAddr::V6(address & IPV6_NETWORK),
-            address @ IpAddr::V4(_) => address,
-        };
+        let network = net::network_of(address);
         let mut taken = self.taken.lock();
         let own = taken.by_network.get(&network).copied().unwrap_or(0);
         let has_its_share = own >= self.per_address;

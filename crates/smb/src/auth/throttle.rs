@@ -5,9 +5,10 @@
 //! forgives nothing, or one known password would help to find the others.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
+use net::network_of;
 use parking_lot::Mutex;
 use vfs::Recent;
 
@@ -54,7 +55,7 @@ impl Default for Throttle {
 impl Throttle {
     /// `None` if too many wait already.
     pub(super) fn next_turn(&self, address: IpAddr, now: Instant) -> Option<Turn> {
-        let (key, mut records) = (key(address), self.records.lock());
+        let (key, mut records) = (network_of(address), self.records.lock());
         let Some(&record) = records.peek(&key) else { return Some(Turn::Free) };
         let Some(gap) = record.gap(now) else { return Some(Turn::Free) };
         let last_turn = record.last_turn.max(now) + gap;
@@ -69,7 +70,7 @@ impl Throttle {
         match turn {
             Turn::At(start) => now >= start,
             Turn::Free => {
-                self.records.lock().peek(&key(address)).and_then(|it| it.gap(now)).is_none()
+                self.records.lock().peek(&network_of(address)).and_then(|it| it.gap(now)).is_none()
             }
         }
     }
@@ -77,7 +78,7 @@ impl Throttle {
     pub(super) fn note_failure(&self, address: IpAddr, now: Instant) {
         let fresh = Record { failures: 0, last_failure: now, last_turn: now };
         let mut records = self.records.lock();
-        let record = records.get_or_insert_with(key(address), || fresh);
+        let record = records.get_or_insert_with(network_of(address), || fresh);
         if now > record.last_failure + MEMORY {
             *record = fresh;
         }
@@ -106,14 +107,6 @@ impl Record {
         let excess = self.failures.checked_sub(FREE_FAILURES)?;
         let gap = SHORTEST_GAP.saturating_mul(2_u32.saturating_pow(excess)).min(LONGEST_GAP);
         (now <= self.last_failure + MEMORY).then_some(gap)
-    }
-}
-
-/// An IPv6 machine can use any address of its /64.
-fn key(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
     }
 }
 
