@@ -57,6 +57,19 @@ pub struct Limits {
     pub exchange: Duration,
 }
 
+impl Limits {
+    /// For an API that a few programs call.
+    pub const fn of_api(body_bytes: usize) -> Self {
+        Self {
+            connections: 256,
+            connections_per_address: 64,
+            body_bytes,
+            greeting: Duration::from_secs(5),
+            exchange: Duration::from_secs(60),
+        }
+    }
+}
+
 /// Stops when it is dropped, once the service has returned from the calls in flight.
 pub struct Server {
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,

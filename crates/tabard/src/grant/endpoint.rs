@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use grants::Grants;
 use net::{Tls, Transport};
@@ -21,13 +20,7 @@ pub(super) const ADD: &str = "/v1/grants/add";
 pub(super) const REMOVE: &str = "/v1/grants/remove";
 pub(super) const LIST: &str = "/v1/grants/list";
 
-const LIMITS: web::Limits = web::Limits {
-    connections: 256,
-    connections_per_address: 64,
-    body_bytes: MAX_ORDER_BYTES,
-    greeting: Duration::from_secs(5),
-    exchange: Duration::from_secs(60),
-};
+const LIMITS: web::Limits = web::Limits::of_api(MAX_ORDER_BYTES);
 
 /// `[grant_endpoint]` in the `--config` file.
 #[derive(Clone, Deserialize)]

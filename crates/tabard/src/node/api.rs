@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use clap::Args;
 use web::http::header::ALLOW;
@@ -18,13 +17,7 @@ use crate::failure::{Context, Failure};
 use crate::tls::{self, TlsFiles};
 use crate::token;
 
-const LIMITS: web::Limits = web::Limits {
-    connections: 256,
-    connections_per_address: 64,
-    body_bytes: MAX_ORDER_BYTES,
-    greeting: Duration::from_secs(5),
-    exchange: Duration::from_secs(60),
-};
+const LIMITS: web::Limits = web::Limits::of_api(MAX_ORDER_BYTES);
 
 #[derive(Args)]
 pub(crate) struct ApiArgs {
