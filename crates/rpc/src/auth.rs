@@ -3,11 +3,11 @@
 use crate::message::AuthError;
 use crate::xdr::{Decoder, Encoder, Garbage};
 
-pub(crate) const AUTH_NONE: u32 = 0;
-const AUTH_SYS: u32 = 1;
+pub const AUTH_NONE: u32 = 0;
+pub const AUTH_SYS: u32 = 1;
 /// The credentials and verifier by which a client asks for TLS: AUTH_TLS and AUTH_NONE, both empty
 /// (RFC 9289, section 4.1).
-pub(crate) const TLS_PROBE: &[u8] = &[0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+pub const TLS_PROBE: &[u8] = &[0, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
 /// The longest body of credentials or of a verifier.
 pub(crate) const MAX_AUTH_BODY: usize = 400;
 /// The longest machine name in AUTH_SYS credentials.

@@ -16,7 +16,7 @@ use nix::libc::{MSG_DONTWAIT, MSG_NOSIGNAL};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 pub use self::pipeline::{Outgoing, Pipeline, Reply, Unanswered, new_xid};
-pub use self::way_back::WayBack;
+pub use self::way_back::{RESERVED_PORTS, WayBack};
 use crate::message::{self, CALL, NULL, RPC_VERSION};
 use crate::xdr::{Decoder, Encoder, Garbage};
 use crate::{Auth, Refusal};
@@ -61,10 +61,9 @@ impl Procedure {
     }
 
     /// Writes what comes before the credentials.
-    pub(crate) fn encode_header(self, xid: u32, out: &mut Encoder) {
-        for word in [xid, CALL, RPC_VERSION, self.program, self.version, self.number] {
-            out.u32(word);
-        }
+    #[inline]
+    pub fn encode_header(self, xid: u32, out: &mut Encoder) {
+        out.words([xid, CALL, RPC_VERSION, self.program, self.version, self.number]);
     }
 }
 
@@ -94,9 +93,7 @@ impl Client {
     }
 
     fn over(socket: Socket, timeout: Duration) -> Self {
-        // A random start keeps a new client's calls from passing for an old one's retransmissions.
-        let [a, b, c, d, ..] = RandomState::new().hash_one(()).to_ne_bytes();
-        Self { socket, timeout, xid: u32::from_ne_bytes([a, b, c, d]), over_udp: false }
+        Self { socket, timeout, xid: first_xid(), over_udp: false }
     }
 
     /// Calls the procedure that does nothing.
@@ -200,6 +197,12 @@ impl Client {
         }
         Err(Error::Malformed)
     }
+}
+
+/// A random start keeps new calls from passing for retransmissions of an earlier client's.
+fn first_xid() -> u32 {
+    let [a, b, c, d, ..] = RandomState::new().hash_one(()).to_ne_bytes();
+    u32::from_ne_bytes([a, b, c, d])
 }
 
 /// Repeats `step`, which is told the bytes done and the time left, until `len` bytes have moved.

@@ -5,13 +5,13 @@ pub mod client;
 mod dispatcher;
 mod duplicates;
 pub mod gss;
-mod message;
+pub mod message;
 pub mod portmap;
 mod program;
 pub mod udp;
 pub mod xdr;
 
-pub use auth::{Auth, AuthSys, Protection};
+pub use auth::{AUTH_NONE, AUTH_SYS, Auth, AuthSys, Protection, TLS_PROBE};
 pub use dispatcher::Dispatcher;
 pub use gss::Gss;
 pub use message::{AuthError, Refusal};

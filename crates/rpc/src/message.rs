@@ -8,13 +8,13 @@ use crate::auth::{AUTH_NONE, MAX_AUTH_BODY};
 use crate::xdr::{Decoder, Encoder, Garbage};
 
 pub(crate) const CALL: u32 = 0;
-const REPLY: u32 = 1;
+pub const REPLY: u32 = 1;
 pub(crate) const RPC_VERSION: u32 = 2;
 /// The procedure of every program that does nothing.
 pub(crate) const NULL: u32 = 0;
 
-/// What [`encode_reply`] writes in front of results.
-pub(crate) const SUCCESS_HEADER: usize = 24;
+/// The bytes in front of results, in a reply with an empty verifier.
+pub const SUCCESS_HEADER: usize = 24;
 
 const LAST_FRAGMENT: u32 = 1 << 31;
 
@@ -31,13 +31,15 @@ const SYSTEM_ERR: u32 = 5;
 const RPC_MISMATCH: u32 = 0;
 const AUTH_ERROR: u32 = 1;
 
-pub(crate) fn read_mark(mark: [u8; 4]) -> Fragment {
+#[inline]
+pub fn read_mark(mark: [u8; 4]) -> Fragment {
     let mark = u32::from_be_bytes(mark);
     Fragment { len: (mark & !LAST_FRAGMENT) as usize, last: mark & LAST_FRAGMENT != 0 }
 }
 
 /// The mark of a record that is one fragment.
-pub(crate) fn mark(len: u32) -> [u8; 4] {
+#[inline]
+pub fn mark(len: u32) -> [u8; 4] {
     (len | LAST_FRAGMENT).to_be_bytes()
 }
 
@@ -124,7 +126,9 @@ pub(crate) fn decode_reply(reply: &mut Decoder) -> Result<(u32, Result<(), Refus
 /// An xid, the body of a verifier, and a status.
 type Verified<'a> = (u32, &'a [u8], Result<(), Refusal>);
 
-pub(crate) fn decode_verified_reply<'a>(reply: &mut Decoder<'a>) -> Result<Verified<'a>, Garbage> {
+/// Reads all of a reply but its results.
+#[inline]
+pub fn decode_verified_reply<'a>(reply: &mut Decoder<'a>) -> Result<Verified<'a>, Garbage> {
     let (xid, mut verifier) = (reply.u32()?, &[][..]);
     let refusal = match (reply.u32()?, reply.u32()?) {
         (REPLY, MSG_ACCEPTED) => {

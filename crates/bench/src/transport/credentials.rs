@@ -3,14 +3,12 @@
 use rpc::client::{Error, Procedure};
 use rpc::gss::{Initiator, Sent};
 use rpc::xdr::{Decoder, Encoder};
-use rpc::{AuthError, Protection, Refusal};
+use rpc::{AUTH_NONE, AUTH_SYS, Protection, message};
 
-use super::{AUTH_NONE, Arguments, Loan, encode_header};
+use super::{Arguments, Loan};
 use crate::error::{Cause, Outcome};
 use crate::options::{MAX_DEPTH, Options};
 
-const AUTH_SYS: u32 = 1;
-const MAX_AUTH_BODY: usize = 400;
 const MACHINE_NAME: &[u8] = b"tabard";
 
 pub(super) enum Credentials {
@@ -65,7 +63,7 @@ impl Credentials {
         };
         match self {
             Self::Sys { body } => {
-                encode_header(procedure, xid, out);
+                procedure.encode_header(xid, out);
                 out.u32(AUTH_SYS);
                 out.opaque(body);
                 out.words([AUTH_NONE, 0]);
@@ -102,18 +100,7 @@ impl Credentials {
 /// The body of a reply's verifier, and its results (RFC 5531 section 9).
 pub(super) fn accepted(record: &[u8]) -> Outcome<(&[u8], Decoder<'_>)> {
     let mut reply = Decoder::new(record);
-    let (_xid_and_direction, denied) = (reply.fixed::<8>()?, reply.bool()?);
-    let (_flavor, verifier) =
-        if denied { Default::default() } else { (reply.u32()?, reply.opaque(MAX_AUTH_BODY)?) };
-    Err(Cause::Refused(match (denied, reply.u32()?) {
-        (false, 0) => return Ok((verifier, reply)),
-        (false, 1) => Refusal::NoSuchProgram,
-        (false, 2) => Refusal::ProgramVersion { low: reply.u32()?, high: reply.u32()? },
-        (false, 3) => Refusal::NoSuchProcedure,
-        (false, 4) => Refusal::Garbage,
-        (false, 5) => Refusal::System,
-        (true, 0) => Refusal::RpcVersion { low: reply.u32()?, high: reply.u32()? },
-        (true, 1) => Refusal::Auth(AuthError(reply.u32()?)),
-        _ => return Err(Cause::Malformed),
-    }))
+    let (_xid, verifier, status) = message::decode_verified_reply(&mut reply)?;
+    status?;
+    Ok((verifier, reply))
 }

@@ -13,10 +13,11 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use rpc::client::Procedure;
+use rpc::message::{self, REPLY};
 use rpc::xdr::{Decoder, Encoder};
 
 use self::credentials::Credentials;
-use self::records::{LAST_FRAGMENT, Records};
+use self::records::Records;
 use self::socket::Socket;
 pub(crate) use self::socket::anywhere_like;
 use self::stream::Stream;
@@ -26,11 +27,6 @@ use crate::options::{MAX_DEPTH, Options};
 
 /// Longer data is sent at once from where it lies, rather than copied into the queue.
 const MAX_COPIED: usize = 16 << 10;
-
-const CALL: u32 = 0;
-const REPLY: u32 = 1;
-const RPC_VERSION: u32 = 2;
-const AUTH_NONE: u32 = 0;
 
 /// A connection. Each call in flight has a slot, which is a number below [`MAX_DEPTH`].
 pub(crate) struct Link {
@@ -133,12 +129,7 @@ impl Link {
 
 /// The mark of a record that is one fragment.
 fn mark(len: usize) -> [u8; 4] {
-    (LAST_FRAGMENT | u32::try_from(len).expect("a short call")).to_be_bytes()
-}
-
-/// Writes what comes before the credentials.
-fn encode_header(procedure: Procedure, xid: u32, out: &mut Encoder) {
-    out.words([xid, CALL, RPC_VERSION, procedure.program, procedure.version, procedure.number]);
+    message::mark(len.try_into().expect("a short call"))
 }
 
 /// Data that belongs at this position of the queue, but has not been copied there.

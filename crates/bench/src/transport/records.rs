@@ -1,9 +1,10 @@
 //! Cutting a stream into records (RFC 5531 section 11).
 
+use rpc::message::read_mark;
+
 use crate::error::{Cause, Outcome, ensure};
 use crate::pattern::MAX_TRANSFER;
 
-pub(super) const LAST_FRAGMENT: u32 = 1 << 31;
 const MARK: usize = 4;
 
 /// The most data that is ever asked for, and ample room for what surrounds it.
@@ -36,8 +37,8 @@ impl Records {
         for _ in 0..MAX_FRAGMENTS {
             self.fill(MARK, &mut read)?;
             let mark = self.buffer[self.start..].first_chunk().expect("it has been filled");
-            let mark = u32::from_be_bytes(*mark);
-            let (len, last) = ((mark & !LAST_FRAGMENT) as usize, mark & LAST_FRAGMENT != 0);
+            let mark = read_mark(*mark);
+            let (len, last) = (mark.len, mark.last);
             let room = MAX_RECORD - self.joined.len();
             ensure!(len <= room, "a reply is longer than {MAX_RECORD} bytes");
 
@@ -83,7 +84,7 @@ mod tests {
     use super::*;
 
     fn fragment(bytes: &[u8], last: bool) -> Vec<u8> {
-        let mark = u32::try_from(bytes.len()).unwrap() | if last { LAST_FRAGMENT } else { 0 };
+        let mark = u32::try_from(bytes.len()).unwrap() | u32::from(last) << 31;
         [&mark.to_be_bytes(), bytes].concat()
     }
 

@@ -2,19 +2,18 @@
 
 use std::io::{self, IoSlice};
 
-use rpc::Protection;
 use rpc::client::Procedure;
 use rpc::gss::{Initiator, Login};
+use rpc::message::REPLY;
 use rpc::xdr::{Decoder, Encoder};
+use rpc::{Protection, TLS_PROBE};
 
 use super::credentials::{Credentials, accepted};
 use super::tls::Tls;
-use super::{AUTH_NONE, Link, REPLY, encode_header, mark};
+use super::{Link, mark};
 use crate::error::{Cause, Outcome, ensure};
 use crate::options::Options;
 use crate::protocol::NFS;
-
-const AUTH_TLS: u32 = 7;
 
 impl Link {
     /// Protects every later call as the options ask.
@@ -31,8 +30,8 @@ impl Link {
     fn start_tls(&mut self, tls: &Tls, host: &str, null: Procedure) -> Outcome {
         let (mut probe, xid) = (Vec::new(), self.next_xid(0));
         let out = &mut Encoder::new(&mut probe);
-        encode_header(null, xid, out);
-        out.words([AUTH_TLS, 0, AUTH_NONE, 0]);
+        null.encode_header(xid, out);
+        out.fixed(TLS_PROBE);
         let agrees = matches!(accepted(self.exchange(xid, &probe)?), Ok((b"STARTTLS", _)));
         ensure!(agrees, "the server does not offer TLS");
         ensure!(

@@ -3,15 +3,12 @@
 use std::io;
 use std::io::ErrorKind::{AddrInUse, Interrupted, TimedOut, WouldBlock};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use rpc::client::RESERVED_PORTS;
 use socket2::{Domain, Type};
 
 use crate::error::{Cause, Outcome};
-
-/// The ones that the Linux client uses. Those below belong to well-known services.
-const RESERVED_PORTS: Range<u16> = 665..1024;
 
 /// The socket's own time-outs end a silence, and deadlines end a trickle. So no system call is
 /// spent on time, and no wait is longer than twice the time-out.
@@ -66,7 +63,7 @@ impl Socket {
 fn bind_reserved_port(socket: &socket2::Socket, peer: SocketAddr) -> bool {
     let any = anywhere_like(peer).ip();
     let first = fastrand::u16(RESERVED_PORTS);
-    let ports = (first..RESERVED_PORTS.end).chain(RESERVED_PORTS.start..first);
+    let ports = (first..=*RESERVED_PORTS.end()).chain(*RESERVED_PORTS.start()..first);
     let mut attempts = ports.map(|port| socket.bind(&SocketAddr::new(any, port).into()));
     let taken = |attempt: &io::Result<()>| matches!(attempt, Err(e) if e.kind() == AddrInUse);
     matches!(attempts.find(|attempt| !taken(attempt)), Some(Ok(())))

@@ -1,5 +1,6 @@
 //! A client id and its session (RFC 8881 sections 2.4 and 2.10).
 
+use rpc::AUTH_NONE;
 use rpc::xdr::Decoder;
 
 use super::compound::{
@@ -144,7 +145,6 @@ fn exchange_id(link: &mut Link) -> Result<(u64, u32), Error> {
 /// The rest of CREATE_SESSION's arguments. No callback is wanted, but one must be described.
 fn encode_wishes(slots: u16, out: &mut Arguments) {
     const CALLBACK_PROGRAM: u32 = 0x4000_0000;
-    const AUTH_NONE: u32 = 0;
     let (flags, padding, rdma) = (0, 0, 0);
     let channel = |message, cached, operations, slots| {
         [padding, message, message, cached, operations, slots, rdma]

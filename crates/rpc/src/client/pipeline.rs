@@ -4,7 +4,6 @@
 //! replies, so a lone caller gets its reply with no switch of threads.
 
 use std::collections::hash_map::Entry;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::Shutdown;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -19,7 +18,7 @@ use rustix::net::RecvFlags;
 use socket2::Socket;
 
 use super::records::Records;
-use super::{Client, Error, Procedure};
+use super::{Client, Error, Procedure, first_xid};
 use crate::Auth;
 use crate::message::{self, NULL};
 use crate::xdr::{Decoder, Encoder};
@@ -99,12 +98,9 @@ impl Reply {
     }
 }
 
-/// A random start keeps this process's calls from passing for an earlier one's retransmissions.
+/// All of this process's pipelines draw on one sequence.
 pub fn new_xid() -> u32 {
-    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| {
-        let [a, b, c, d, ..] = RandomState::new().hash_one(()).to_ne_bytes();
-        u32::from_ne_bytes([a, b, c, d]).into()
-    });
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| first_xid().into());
     NEXT.fetch_add(1, Relaxed)
 }
 

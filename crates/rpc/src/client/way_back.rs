@@ -11,7 +11,7 @@ use super::Client;
 use crate::Call;
 
 /// Those that Linux's own RPC client uses. Lower ones belong to well-known services.
-const RESERVED_PORTS: RangeInclusive<u16> = 665..=1023;
+pub const RESERVED_PORTS: RangeInclusive<u16> = 665..=1023;
 
 /// The two ends of a call, without their ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

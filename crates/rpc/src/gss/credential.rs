@@ -4,7 +4,7 @@ use crate::auth::MAX_AUTH_BODY;
 use crate::xdr::{Decoder, Encoder, Garbage};
 use crate::{AuthError, Protection};
 
-pub(crate) const RPCSEC_GSS: u32 = 6;
+pub const RPCSEC_GSS: u32 = 6;
 const VERSION: u32 = 1;
 /// Sequence numbers are below this.
 pub(super) const MAX_SEQUENCE: u32 = 1 << 31;

@@ -21,7 +21,7 @@ pub use sys::gss::{Cause, Error, Login};
 
 use self::complaints::Complaints;
 use self::contexts::{Contexts, Established};
-pub(crate) use self::credential::RPCSEC_GSS;
+pub use self::credential::RPCSEC_GSS;
 use self::credential::{Credential, MAX_SEQUENCE, Step};
 pub(crate) use self::envelope::Envelope;
 pub use self::initiator::{Initiator, Sent};
