@@ -1,15 +1,12 @@
 //! File calls in forms that rustix does not offer.
 
-use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 use rustix::io::{Errno, Result};
 
-pub(crate) fn last_errno() -> Errno {
-    Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO)
-}
+use crate::errno::checked;
 
 /// Asks the kernel whether this thread, as it is acting now, has the rights in `mode` (4 read,
 /// 2 write, 1 execute) on an open file.
@@ -18,7 +15,7 @@ pub fn check_access(file: BorrowedFd, mode: u32) -> Result<()> {
     // SAFETY: the path is a valid C string, and the call writes to no memory.
     let result =
         unsafe { libc::syscall(libc::SYS_faccessat2, file.as_raw_fd(), c"".as_ptr(), mode, flags) };
-    if result == 0 { Ok(()) } else { Err(last_errno()) }
+    checked(result).map(drop)
 }
 
 /// Whether a read may wait for the disk.
@@ -44,7 +41,7 @@ pub fn append_from(
         libc::iovec { iov_base: out.spare_capacity_mut().as_mut_ptr().cast(), iov_len: count };
     // SAFETY: `space` describes `count` bytes of spare capacity, which were just reserved.
     let read = unsafe { libc::preadv2(file.as_raw_fd(), &space, 1, offset, flags) };
-    let read = usize::try_from(read).map_err(|_| last_errno())?;
+    let read = checked(read)?.cast_unsigned();
     // SAFETY: the kernel initialised `read` bytes after the old end, and `read <= count`.
     unsafe { out.set_len(out.len() + read) };
     Ok(read)
@@ -66,5 +63,5 @@ pub fn clone_range(from: (BorrowedFd, u64), to: (BorrowedFd, u64), len: u64) -> 
     };
     // SAFETY: this request reads one `struct file_clone_range`, and writes to no memory.
     let result = unsafe { libc::ioctl(to.0.as_raw_fd(), libc::FICLONERANGE, &raw const range) };
-    if result == 0 { Ok(()) } else { Err(last_errno()) }
+    checked(result).map(drop)
 }

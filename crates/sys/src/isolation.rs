@@ -4,6 +4,8 @@ use std::io;
 
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
+use crate::errno::checked;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Namespace {
     /// Only for a process with one thread.
@@ -33,7 +35,7 @@ pub fn enter_new(namespace: Namespace) -> io::Result<()> {
 pub fn set_host_name(name: &str) -> io::Result<()> {
     // SAFETY: the name has the length given, and is only read.
     let result = unsafe { libc::sethostname(name.as_ptr().cast(), name.len()) };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    Ok(checked(result).map(drop)?)
 }
 
 /// Closes the descriptors above 2 that outlived the `exec`. The process must have one thread.
@@ -64,7 +66,7 @@ pub fn landlock_version() -> io::Result<i64> {
     // SAFETY: with this flag the call reads and writes no memory.
     let version =
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) };
-    if version < 0 { Err(io::Error::last_os_error()) } else { Ok(version) }
+    Ok(checked(version)?)
 }
 
 /// Fails unless the kernel has seccomp filters.
@@ -74,5 +76,5 @@ pub fn check_seccomp() -> io::Result<()> {
     let result = unsafe {
         libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0usize, &raw const action)
     };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    Ok(checked(result).map(drop)?)
 }

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use rustix::io::{Errno, Result};
 use rustix::path::Arg;
 
-use crate::file::last_errno;
+use crate::errno::checked;
 
 /// The kernel's `MAX_HANDLE_SZ`.
 const MAX_LEN: u32 = 128;
@@ -46,7 +46,7 @@ impl KernelHandle {
                     libc::AT_EMPTY_PATH | purpose,
                 )
             };
-            if result == 0 { Ok(()) } else { Err(last_errno()) }
+            checked(result)
         })?;
         Ok(handle)
     }
@@ -78,10 +78,7 @@ impl KernelHandle {
                 flags,
             )
         };
-        if fd < 0 {
-            return Err(last_errno());
-        }
-        let fd = fd.try_into().map_err(|_| Errno::BADF)?;
+        let fd = checked(fd)?.try_into().map_err(|_| Errno::BADF)?;
         // SAFETY: the descriptor is new, and nothing else owns it.
         Ok(unsafe { OwnedFd::from_raw_fd(fd) })
     }

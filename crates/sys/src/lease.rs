@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use libc::{c_int, signalfd_siginfo};
 use rustix::io::{Errno, Result};
 
-use crate::file::last_errno;
+use crate::errno::checked;
 
 // From `<asm-generic/fcntl.h>`. The libc crate lacks them on some targets.
 const F_SETSIG: c_int = 10;
@@ -114,8 +114,4 @@ pub fn has_writers(file: BorrowedFd) -> Result<bool> {
 pub fn is_intact(file: BorrowedFd) -> bool {
     // SAFETY: the command takes no argument.
     unsafe { libc::fcntl(file.as_raw_fd(), libc::F_GETLEASE) == libc::F_RDLCK }
-}
-
-fn checked(result: c_int) -> Result<c_int> {
-    if result < 0 { Err(last_errno()) } else { Ok(result) }
 }

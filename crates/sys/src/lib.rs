@@ -4,6 +4,7 @@
 
 pub mod cipher;
 pub mod credentials;
+mod errno;
 pub mod file;
 pub mod frame;
 pub mod gss;

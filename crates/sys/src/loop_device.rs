@@ -4,7 +4,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 use rustix::io::Result;
 
-use crate::file::last_errno;
+use crate::errno::checked;
 
 const LOOP_GET_STATUS64: libc::Ioctl = 0x4C05;
 const LOOP_SET_CAPACITY: libc::Ioctl = 0x4C07;
@@ -76,5 +76,5 @@ pub fn follow_length(device: BorrowedFd) -> Result<()> {
 }
 
 fn check(result: libc::c_int) -> Result<()> {
-    if result < 0 { Err(last_errno()) } else { Ok(()) }
+    checked(result).map(drop)
 }

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
+use crate::errno::checked;
+
 /// Makes a tap in this thread's network namespace. It lasts as long as the descriptor. Frames have
 /// virtio's header, so they can pass unsegmented.
 pub fn open_tap(name: &str) -> io::Result<OwnedFd> {
@@ -21,7 +23,7 @@ pub fn open_tap(name: &str) -> io::Result<OwnedFd> {
     room.ok_or(io::ErrorKind::InvalidInput)?.copy_from_slice(name.as_bytes());
     let tap = File::options().read(true).write(true).open("/dev/net/tun")?;
     // SAFETY: `request` is as large as a `struct ifreq`, and its name ends in a zero.
-    check(unsafe { libc::ioctl(tap.as_raw_fd(), libc::TUNSETIFF, &raw mut request) }.into())?;
+    checked(unsafe { libc::ioctl(tap.as_raw_fd(), libc::TUNSETIFF, &raw mut request) })?;
     Ok(tap.into())
 }
 
@@ -30,8 +32,7 @@ pub fn check_kvm() -> io::Result<()> {
     const KVM_CREATE_VM: libc::Ioctl = 0xae01;
     let kvm = File::options().read(true).write(true).open("/dev/kvm")?;
     // SAFETY: the argument is a plain number, the machine's type.
-    let machine = unsafe { libc::ioctl(kvm.as_raw_fd(), KVM_CREATE_VM, 0usize) };
-    check(machine.into())?;
+    let machine = checked(unsafe { libc::ioctl(kvm.as_raw_fd(), KVM_CREATE_VM, 0usize) })?;
     // SAFETY: the descriptor is new, and nothing else owns it.
     drop(unsafe { OwnedFd::from_raw_fd(machine) });
     Ok(())
@@ -42,7 +43,10 @@ pub fn load_module(file: BorrowedFd, is_compressed: bool) -> io::Result<()> {
     const MODULE_INIT_COMPRESSED_FILE: libc::c_int = 4;
     let flags = if is_compressed { MODULE_INIT_COMPRESSED_FILE } else { 0 };
     // SAFETY: the call reads only its parameters, which are an empty C string.
-    check(unsafe { libc::syscall(libc::SYS_finit_module, file.as_raw_fd(), c"".as_ptr(), flags) })
+    checked(unsafe {
+        libc::syscall(libc::SYS_finit_module, file.as_raw_fd(), c"".as_ptr(), flags)
+    })?;
+    Ok(())
 }
 
 /// Resets the machine at once, and returns only if it may not.
@@ -50,8 +54,4 @@ pub fn reset() -> io::Error {
     // SAFETY: the argument is a plain number.
     unsafe { libc::reboot(libc::RB_AUTOBOOT) };
     io::Error::last_os_error()
-}
-
-fn check(result: libc::c_long) -> io::Result<()> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 use rustix::io::{Errno, Result};
 
-use crate::file::last_errno;
+use crate::errno::checked;
 
 /// Offsets beyond `i64::MAX` count as that one. A range that reaches it has no end, and is
 /// reported as reaching `u64::MAX`.
@@ -55,5 +55,5 @@ fn call(file: BorrowedFd, command: i32, range: Range, lock: Option<Lock>) -> Res
     };
     // SAFETY: both commands take a pointer to a `struct flock`, and write to nothing else.
     let result = unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut request) };
-    if result == 0 { Ok(request) } else { Err(last_errno()) }
+    checked(result).and(Ok(request))
 }

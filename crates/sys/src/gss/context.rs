@@ -1,4 +1,5 @@
-//! A context that is complete, and the library's own tokens, against which tests check Tabard's.
+//! A context that is complete, and the library's own tokens. SPNEGO uses its MICs, and tests check
+//! the `krb5` crate against the rest.
 
 use std::ptr::null_mut;
 

@@ -12,8 +12,8 @@ use super::{Cause, Error};
 
 pub const SONAME: &str = "libgssapi_krb5.so.2";
 
-/// 1.2.840.113554.1.2.2
-pub(super) const KERBEROS: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
+/// The mechanism's OID, 1.2.840.113554.1.2.2, without the tag and length of DER.
+pub const KERBEROS: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02";
 /// 1.2.840.113554.1.2.1.4, for names of the form `service@host`.
 const HOST_BASED_SERVICE: &[u8] = b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x01\x04";
 

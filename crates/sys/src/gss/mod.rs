@@ -16,4 +16,4 @@ pub use context::Context;
 pub use error::{Cause, Error};
 pub use exported::{Exported, Terms};
 pub use initiator::{Initiation, Login};
-pub use library::SONAME;
+pub use library::{KERBEROS, SONAME};
