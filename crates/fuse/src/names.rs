@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use fuser::{Errno, INodeNo, RenameFlags};
 use vfs::by_name::{self, Removal};
-use vfs::{AclKind, At, Cx, Error, Kind, Name, New, Node, SetAttrs, mode};
+use vfs::{AclKind, At, Cx, Device, Error, Kind, Name, New, Node, SetAttrs, mode};
 
 use crate::inodes::Removed;
 use crate::refusal::Outcome;
-use crate::replies::{Described, Entry, decode_device};
+use crate::replies::{Described, Entry};
 use crate::tree::Tree;
 
 /// A name in a directory, as the kernel gives them.
@@ -123,8 +123,8 @@ impl Tree {
 pub(crate) fn special(mode: u32, device: u32) -> Outcome<New<'static>> {
     Ok(match mode & libc::S_IFMT {
         libc::S_IFREG => New::File,
-        libc::S_IFBLK => New::BlockDevice(decode_device(device)),
-        libc::S_IFCHR => New::CharDevice(decode_device(device)),
+        libc::S_IFBLK => New::BlockDevice(Device::from_packed(device)),
+        libc::S_IFCHR => New::CharDevice(Device::from_packed(device)),
         libc::S_IFSOCK => New::Socket,
         libc::S_IFIFO => New::Fifo,
         _ => return Err(Errno::EINVAL.into()),

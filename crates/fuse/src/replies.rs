@@ -6,7 +6,7 @@ use fuser::{
     Errno, FileAttr, FileHandle, FileType, FopenFlags, Generation, INodeNo, ReplyAttr, ReplyCreate,
     ReplyData, ReplyEmpty, ReplyEntry, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite,
 };
-use vfs::{Attrs, Device, Kind, Name, Time, Volume, mode};
+use vfs::{Attrs, Kind, Name, Time, Volume, mode};
 
 /// The kernel reuses a number only once it has forgotten it, so none needs telling apart.
 pub(crate) const GENERATION: Generation = Generation(0);
@@ -50,7 +50,7 @@ impl Described {
             nlink: attrs.links,
             uid: attrs.uid,
             gid: attrs.gid,
-            rdev: encode_device(attrs.device),
+            rdev: attrs.device.packed(),
             ..Self::blank(number, attrs.kind).attr
         };
         Self { attr, cached_for }
@@ -89,15 +89,6 @@ pub(crate) fn file_type(kind: Kind) -> FileType {
         Kind::Socket => FileType::Socket,
         Kind::Fifo => FileType::NamedPipe,
     }
-}
-
-/// Linux puts the major number between the minor's low byte and the rest of it.
-fn encode_device(Device { major, minor }: Device) -> u32 {
-    (minor & 0xff) | (major & 0xfff) << 8 | (minor >> 8) << 20
-}
-
-pub(crate) fn decode_device(device: u32) -> Device {
-    Device { major: (device >> 8) & 0xfff, minor: (device & 0xff) | (device >> 20) << 8 }
 }
 
 fn system_time(Time { secs, nanos }: Time) -> SystemTime {
@@ -171,15 +162,6 @@ mod tests {
             for time in [0, 1, 999_999_999].map(|nanos| Time { secs, nanos }) {
                 assert_eq!(time_of(system_time(time)), time);
             }
-        }
-    }
-
-    #[test]
-    fn devices_are_numbered_as_the_c_library_does() {
-        for (major, minor) in [(1, 3), (250, 70_000), (4095, 1_048_575)] {
-            let encoded = encode_device(Device { major, minor });
-            assert_eq!(u64::from(encoded), rustix::fs::makedev(major, minor));
-            assert_eq!(decode_device(encoded), Device { major, minor });
         }
     }
 }

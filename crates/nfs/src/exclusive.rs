@@ -5,6 +5,15 @@ use vfs::{Kind, Node, SetAttrs, SetTime, Stability, Time};
 
 use crate::request::File;
 
+/// What making a file does when the name is taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfTaken {
+    Open,
+    Fail,
+    /// Succeed only if this very call made the file, and its reply was lost.
+    Recognise,
+}
+
 /// The verifier must outlive a crash, so it is kept in the file's times until the client sets
 /// those (RFC 1813, 3.3.8). Without its top bits it fits file systems whose time ends in 2038.
 pub(crate) fn verifier_as_times(args: &mut Decoder) -> Result<SetAttrs, Garbage> {
@@ -22,7 +31,7 @@ pub(crate) fn recognise(dir: &File, file: &Node, asked: &SetAttrs) -> vfs::Resul
         return Err(vfs::Error::Exists);
     }
     // The first attempt may have ended before its syncs.
-    let stability = if dir.cx.durable { Stability::File } else { Stability::Unstable };
+    let stability = dir.unless_async(Stability::File);
     for node in [file, &dir.node] {
         dir.fs().commit(&dir.cx, node, stability)?;
     }

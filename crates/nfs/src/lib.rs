@@ -1,4 +1,5 @@
-//! The NFS and MOUNT front end: from the wire to the file-system trait and back, and nothing else.
+//! The front end for NFS, MOUNT, NLM, NSM and NFS_ACL: from the wire to the file-system trait and
+//! back, and nothing else.
 
 mod acl;
 mod cookies;

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use exports::{Entry, Export, Live, Security};
 use parking_lot::Mutex;
 use rpc::xdr::{Decoder, Encoder};
-use rpc::{Call, Fault, Program, Udp};
+use rpc::{AUTH_NONE, AUTH_SYS, Call, Fault, Program, Udp};
 use vfs::Recent;
 
 use crate::credentials::Credentials;
@@ -87,8 +87,8 @@ impl Mount {
         for security in offered {
             // Those of Kerberos are the pseudo-flavours of RFC 2623, 4.2.
             out.u32(match security {
-                Security::None => 0,
-                Security::Sys => 1,
+                Security::None => AUTH_NONE,
+                Security::Sys => AUTH_SYS,
                 Security::Krb5 => 390_003,
                 Security::Krb5i => 390_004,
                 Security::Krb5p => 390_005,

@@ -1,6 +1,9 @@
-//! Numbers that version 4 took over from version 3.
+//! Numbers that version 4 took over from version 3 and NLM.
 
-use vfs::Kind;
+use vfs::{Kind, Rights, Stability};
+
+/// What ends a listing: the list's terminator and the end-of-directory flag.
+pub(crate) const TRAILER_SIZE: usize = 8;
 
 /// The bits of ACCESS.
 pub(crate) mod access {
@@ -23,4 +26,15 @@ pub(crate) fn file_type(kind: Kind) -> u32 {
         Kind::Socket => 6,
         Kind::Fifo => 7,
     }
+}
+
+/// `stable_how` and `stable_how4`
+pub(crate) fn stability(how: u32) -> Option<Stability> {
+    [Stability::Unstable, Stability::Data, Stability::File].get(how as usize).copied()
+}
+
+/// What a share reservation uses, or what it denies.
+pub(crate) fn share_rights(bits: u32) -> Option<Rights> {
+    let all = [Rights::empty(), Rights::READ, Rights::WRITE, Rights::READ | Rights::WRITE];
+    all.get(bits as usize).copied()
 }

@@ -2,7 +2,7 @@
 
 use exports::{Admitted, Obstacle, Table, Visitor, Walker};
 use rpc::Auth;
-use vfs::{At, Caller, Cx, Fs, Name, Node};
+use vfs::{At, Caller, Cx, Fs, Name, Node, Stability};
 
 use crate::credentials::Credentials;
 
@@ -80,6 +80,11 @@ impl<'a> File<'a> {
     /// Another node of the same export.
     pub(crate) fn sibling(&self, node: Node) -> Self {
         Self { export: self.export, cx: self.cx, node }
+    }
+
+    /// An `async` export claims stability without waiting for it.
+    pub(crate) fn unless_async(&self, stability: Stability) -> Stability {
+        if self.cx.durable { stability } else { Stability::Unstable }
     }
 
     pub(crate) fn require_same_export(&self, other: &Self) -> vfs::Result<()> {

@@ -27,6 +27,17 @@ pub struct Device {
     pub minor: u32,
 }
 
+impl Device {
+    /// Linux's 32 bits: the major number lies between the minor's low byte and the rest of it.
+    pub fn packed(self) -> u32 {
+        (self.minor & 0xff) | (self.major & 0xfff) << 8 | (self.minor >> 8) << 20
+    }
+
+    pub fn from_packed(bits: u32) -> Self {
+        Self { major: (bits >> 8) & 0xfff, minor: (bits & 0xff) | (bits >> 20) << 8 }
+    }
+}
+
 /// A moment, counted from the Unix epoch. `nanos` is below one second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Time {
@@ -121,4 +132,18 @@ pub struct SetAttrs {
 pub enum SetTime {
     Now,
     To(Time),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn devices_are_numbered_as_the_c_library_does() {
+        for (major, minor) in [(1, 3), (250, 70_000), (4095, 1_048_575)] {
+            let packed = Device { major, minor }.packed();
+            assert_eq!(u64::from(packed), rustix::fs::makedev(major, minor));
+            assert_eq!(Device::from_packed(packed), Device { major, minor });
+        }
+    }
 }

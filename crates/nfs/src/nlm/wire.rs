@@ -5,6 +5,8 @@ use locks::LockError;
 use rpc::xdr::{Decoder, Encoder, Garbage};
 use vfs::{ByteRange, Error, LockMode, Rights};
 
+use crate::numbers::share_rights;
+
 pub(super) const PROGRAM: u32 = 100_021;
 
 pub(super) const TEST: u32 = 1;
@@ -163,10 +165,8 @@ pub(super) struct ShareArgs {
 
 impl ShareArgs {
     pub(super) fn decode(args: &mut Decoder) -> Result<Self, Garbage> {
-        const RIGHTS: [Rights; 4] =
-            [Rights::empty(), Rights::READ, Rights::WRITE, Rights::READ.union(Rights::WRITE)];
         let claim = Claim::decode(args)?;
-        let mut rights = || RIGHTS.get(args.u32()? as usize).copied().ok_or(Garbage);
+        let mut rights = || share_rights(args.u32()?).ok_or(Garbage);
         Ok(Self { claim, deny: rights()?, access: rights()?, reclaim: args.bool()? })
     }
 }

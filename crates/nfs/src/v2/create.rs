@@ -1,20 +1,21 @@
 //! CREATE, MKDIR and SYMLINK.
 
 use rpc::xdr::{Decoder, Encoder};
-use vfs::{Error, New, SetAttrs};
+use vfs::{Device, Error, New, SetAttrs};
 
 use super::wire::{self, format};
 use crate::exchange::Exchange;
+use crate::exclusive::IfTaken;
 use crate::failure::{Outcome, Status};
 use crate::request::File;
-use crate::v3::create::{IfTaken, existing};
+use crate::v3::create::existing;
 use crate::v3::wire::{Place, string};
 
 /// There is no MKNOD. By convention the mode gives the type and the size the device's number, and a
 /// character device without one is a FIFO.
 pub(super) fn create(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -> Outcome {
     let (place, (mut attrs, format)) = (wire::place(args)?, wire::set_attrs(args)?);
-    let new = match (format, attrs.size.map(wire::saturated).map(wire::device)) {
+    let new = match (format, attrs.size.map(wire::saturated).map(Device::from_packed)) {
         (0 | format::FILE, _) => New::File,
         (format::FIFO, _) | (format::CHAR_DEVICE, None) => New::Fifo,
         (format::SOCKET, _) => New::Socket,

@@ -7,7 +7,7 @@ use vfs::permission::require_file;
 use super::wire::{self, MAX_DATA};
 use crate::exchange::Exchange;
 use crate::failure::{Outcome, Status};
-use crate::v3::data::unless_async;
+use crate::reading::{Passing, put_data};
 
 pub(super) fn readlink(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -> Outcome {
     let link = call.open(wire::handle(args)?)?;
@@ -26,12 +26,10 @@ pub(super) fn read(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -
     // Boot loaders go by ISDIR or INVAL to try READLINK instead.
     require_file(&file.node.attrs)?;
     wire::put_attrs(out, &call.shown(&file, &file.node.attrs))?;
-    out.u32(0);
-    let (start, count) = (out.position(), count.min(MAX_DATA) as usize);
-    file.fs().read(&file.cx, &file.node, offset.into(), count, out.buffer())?;
-    let count = u32::try_from(out.position() - start).map_err(|_| Status::Io)?;
-    out.patch_u32(start - 4, count);
-    out.pad();
+    let count = count.min(MAX_DATA) as usize;
+    put_data(out, Passing::Copied, |sink| {
+        file.fs().read(&file.cx, &file.node, offset.into(), count, sink)
+    })?;
     Ok(())
 }
 
@@ -45,7 +43,7 @@ pub(super) fn write(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) 
     if end > u32::MAX.into() {
         return Err(Status::FBig.into());
     }
-    let stability = unless_async(&file, Stability::File);
+    let stability = file.unless_async(Stability::File);
     // The reply cannot say that only a part was written. Trying the rest brings out the reason.
     loop {
         let offset = end - data.len() as u64;

@@ -9,8 +9,9 @@ use vfs::permission::require_dir;
 use super::wire;
 use crate::exchange::Exchange;
 use crate::failure::{Outcome, Status};
+use crate::numbers::TRAILER_SIZE;
 use crate::request::File;
-use crate::v3::listing::{TRAILER_SIZE, each_entry};
+use crate::v3::listing::each_entry;
 
 pub(super) fn readdir(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -> Outcome {
     let (handle, cookie, size) = (wire::handle(args)?, args.u32()?, args.u32()?);

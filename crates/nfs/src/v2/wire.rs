@@ -2,7 +2,7 @@
 
 use exports::Handle;
 use rpc::xdr::{Decoder, Encoder, Garbage};
-use vfs::{Attrs, Device, Kind, SetAttrs, SetTime, Time, mode};
+use vfs::{Attrs, Kind, SetAttrs, SetTime, Time, mode};
 
 use crate::exchange::Exchange;
 use crate::failure::{Outcome, Status};
@@ -81,8 +81,8 @@ pub(crate) fn put_attrs(out: &mut Encoder, attrs: &Attrs) -> Outcome {
         Kind::Socket => (0, format::SOCKET, 0),
         Kind::File => (1, format::FILE, 0),
         Kind::Directory => (2, format::DIRECTORY, 0),
-        Kind::BlockDevice => (3, format::BLOCK_DEVICE, device_number(attrs.device)),
-        Kind::CharDevice => (4, format::CHAR_DEVICE, device_number(attrs.device)),
+        Kind::BlockDevice => (3, format::BLOCK_DEVICE, attrs.device.packed()),
+        Kind::CharDevice => (4, format::CHAR_DEVICE, attrs.device.packed()),
         Kind::Fifo => (4, format::FIFO, NONE),
         Kind::Symlink => (5, format::SYMLINK, 0),
     };
@@ -127,13 +127,4 @@ pub(super) fn saturated(value: u64) -> u32 {
 /// An id that fits stays as it is.
 pub(super) fn folded(id: u64) -> u32 {
     saturated((id >> 32) ^ (id & u64::from(u32::MAX)))
-}
-
-/// As on Linux: the traditional 16 bits, and the rest of the minor number above 12 of the major.
-fn device_number(Device { major, minor }: Device) -> u32 {
-    (minor & 0xff) | (major & 0xfff) << 8 | (minor >> 8) << 20
-}
-
-pub(super) fn device(number: u32) -> Device {
-    Device { major: number >> 8 & 0xfff, minor: (number & 0xff) | (number >> 20) << 8 }
 }

@@ -5,18 +5,9 @@ use vfs::{Delta, Device, Error, Kind, Name, New, Node, SetAttrs};
 
 use super::wire::{self, Place};
 use crate::exchange::Exchange;
-use crate::exclusive::{recognise, verifier_as_times};
+use crate::exclusive::{IfTaken, recognise, verifier_as_times};
 use crate::failure::{Outcome, Status};
 use crate::request::File;
-
-/// What CREATE does when the name is taken.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum IfTaken {
-    Open,
-    Fail,
-    /// Succeed only if this very call made the file, and its reply was lost.
-    Recognise,
-}
 
 pub(super) fn create(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -> Outcome {
     let place = Place::decode(args)?;

@@ -7,6 +7,7 @@ use vfs::permission::require_file;
 use super::wire;
 use crate::exchange::Exchange;
 use crate::failure::{Outcome, Status};
+use crate::numbers::stability;
 use crate::reading::{Passing, put_data};
 use crate::request::File;
 
@@ -35,13 +36,11 @@ pub(super) fn read(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -
 
 pub(super) fn write(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder) -> Outcome {
     let (handle, offset, count, how) = (wire::handle(args)?, args.u64()?, args.u32()?, args.u32()?);
-    let asked = [Stability::Unstable, Stability::Data, Stability::File];
-    let asked = *asked.get(how as usize).ok_or(Garbage)?;
+    let asked = stability(how).ok_or(Garbage)?;
     let data = wire::string(args)?;
     let file = open_regular(call, handle)?;
     let data = data.get(..count as usize).ok_or(Status::Inval)?;
-    let written =
-        file.fs().write(&file.cx, &file.node, offset, data, unless_async(&file, asked))?;
+    let written = file.fs().write(&file.cx, &file.node, offset, data, file.unless_async(asked))?;
     call.put_change(out, &file, &written.delta);
     out.u32(written.count.try_into().map_err(|_| Status::Io)?);
     out.u32(how);
@@ -53,15 +52,10 @@ pub(super) fn commit(call: &mut Exchange, args: &mut Decoder, out: &mut Encoder)
     // The whole file is synced, whatever the range.
     let (handle, _offset, _count) = (wire::handle(args)?, args.u64()?, args.u32()?);
     let file = open_regular(call, handle)?;
-    let verifier = file.fs().commit(&file.cx, &file.node, unless_async(&file, Stability::File))?;
+    let verifier = file.fs().commit(&file.cx, &file.node, file.unless_async(Stability::File))?;
     call.put_no_change(out, &file);
     out.u64(verifier.0);
     Ok(())
-}
-
-/// An `async` export claims stability without waiting for it.
-pub(crate) fn unless_async(file: &File, stability: Stability) -> Stability {
-    if file.cx.durable { stability } else { Stability::Unstable }
 }
 
 /// A directory too is INVAL here, not ISDIR (RFC 1813, 3.3.6).

@@ -12,11 +12,10 @@ use super::wire;
 use crate::cookies::{self, AFTER_DOT, AFTER_DOTS};
 use crate::exchange::Exchange;
 use crate::failure::{Outcome, Status};
+use crate::numbers::TRAILER_SIZE;
 use crate::request::File;
 use crate::turns::Visit;
 
-/// The list's terminator and the end-of-directory flag.
-pub(crate) const TRAILER_SIZE: usize = 8;
 /// Linux carries on from a page of this many entries even if the directory has changed.
 const FULL_PAGE: usize = 128;
 

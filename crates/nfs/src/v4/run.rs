@@ -1,6 +1,7 @@
 //! Stepping through a COMPOUND (RFC 7530, 15.2; RFC 8881, 16.2).
 
 use rpc::Call;
+use rpc::message::SUCCESS_HEADER;
 use rpc::xdr::{Decoder, Encoder, Garbage};
 
 use super::clients::{self, Sequenced};
@@ -19,8 +20,6 @@ use crate::request::Request;
 pub(super) const MAX_OPERATIONS: u32 = 128;
 /// Of a call or a reply, with its RPC header: 1 MiB of data and room to describe it.
 pub(super) const MAX_MESSAGE: u32 = (1 << 20) + 4096;
-/// Of an accepted reply.
-pub(super) const RPC_HEADER: usize = 24;
 const MAX_TAG_LEN: usize = 1024;
 /// The last operation of each minor version.
 const LAST_OPCODES: [u32; 3] = [RELEASE_LOCKOWNER, RECLAIM_COMPLETE, REMOVEXATTR];
@@ -63,7 +62,7 @@ pub(super) fn run(
     out.u32(0);
 
     let table = server.exports.current();
-    let reply_end = start + MAX_MESSAGE as usize - RPC_HEADER;
+    let reply_end = start + MAX_MESSAGE as usize - SUCCESS_HEADER;
     let credentials = Credentials::of(call, &table);
     let request = Request::new(&table, &credentials, false);
     let compound = Compound::new(server, call, request, header.minor, reply_end);
@@ -143,7 +142,7 @@ impl Run<'_> {
             clients::sequence(&mut self.compound, self.operations, self.call_size, args, out)?;
         if let Sequenced::New(slot) = &slot {
             let (room, too_big) = slot.room();
-            self.compound.reply_end = self.start + room.saturating_sub(RPC_HEADER);
+            self.compound.reply_end = self.start + room.saturating_sub(SUCCESS_HEADER);
             self.too_big = too_big;
         }
         self.slot = Some(slot);

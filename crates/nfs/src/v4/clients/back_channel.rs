@@ -6,8 +6,9 @@ use std::time::Duration;
 use net::Connection;
 use parking_lot::Mutex;
 use rpc::client::Procedure;
+use rpc::gss::RPCSEC_GSS;
 use rpc::xdr::{Decoder, Encoder, Garbage};
-use rpc::{Auth, AuthSys};
+use rpc::{AUTH_NONE, AUTH_SYS, Auth, AuthSys};
 use vfs::Recent;
 
 use super::MAX_OPAQUE_LEN;
@@ -41,9 +42,9 @@ impl Target {
         let mut chosen = None;
         for _ in 0..count {
             let auth = match args.u32()? {
-                0 => Some(Auth::None),
-                1 => Some(Auth::Sys(AuthSys::decode(args)?)),
-                6 => {
+                AUTH_NONE => Some(Auth::None),
+                AUTH_SYS => Some(Auth::Sys(AuthSys::decode(args)?)),
+                RPCSEC_GSS => {
                     let _gss =
                         (args.u32()?, args.opaque(MAX_OPAQUE_LEN)?, args.opaque(MAX_OPAQUE_LEN)?);
                     None

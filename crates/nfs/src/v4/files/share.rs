@@ -2,6 +2,7 @@
 
 use vfs::Rights;
 
+use crate::numbers::share_rights;
 use crate::v4::status::{Outcome, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +51,5 @@ impl Share {
 }
 
 fn rights(bits: u32) -> Outcome<Rights> {
-    let all = [Rights::empty(), Rights::READ, Rights::WRITE, Rights::READ | Rights::WRITE];
-    all.get(bits as usize).copied().ok_or(Status::Inval)
+    share_rights(bits).ok_or(Status::Inval)
 }

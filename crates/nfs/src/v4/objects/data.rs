@@ -4,8 +4,8 @@ use rpc::xdr::{Decoder, Encoder, opaque_size};
 use vfs::{Kind, Rights, Stability};
 
 use super::MAX_TRANSFER;
+use crate::numbers::stability;
 use crate::reading::{Passing, put_data};
-use crate::v3::data::unless_async;
 use crate::v4::compound::Compound;
 use crate::v4::files::{StateId, for_io};
 use crate::v4::status::{Outcome, Status};
@@ -37,12 +37,11 @@ pub(super) fn read(compound: &mut Compound, args: &mut Decoder, out: &mut Encode
 
 pub(super) fn write(compound: &mut Compound, args: &mut Decoder, out: &mut Encoder) -> Outcome {
     let (stateid, offset, how) = (StateId::decode(args)?, args.u64()?, args.u32()?);
-    let asked = [Stability::Unstable, Stability::Data, Stability::File];
-    let asked = *asked.get(how as usize).ok_or(Status::BadXdr)?;
+    let asked = stability(how).ok_or(Status::BadXdr)?;
     let data = args.opaque(usize::MAX)?;
     let file = compound.regular_file()?;
     let cx = for_io(compound, &file, stateid, Rights::WRITE, false)?;
-    let written = file.fs().write(&cx, &file.node, offset, data, unless_async(&file, asked))?;
+    let written = file.fs().write(&cx, &file.node, offset, data, file.unless_async(asked))?;
     out.u32(written.count.try_into().map_err(|_| Status::Io)?);
     out.u32(how);
     out.u64(written.verifier.0);
@@ -55,6 +54,6 @@ pub(super) fn commit(compound: &mut Compound, args: &mut Decoder, out: &mut Enco
     let file = compound.regular_file()?;
     // The whole file is synced, whatever the range.
     offset.checked_add(count.into()).ok_or(Status::Inval)?;
-    out.u64(file.fs().commit(&file.cx, &file.node, unless_async(&file, Stability::File))?.0);
+    out.u64(file.fs().commit(&file.cx, &file.node, file.unless_async(Stability::File))?.0);
     Ok(())
 }

@@ -12,12 +12,11 @@ use super::MAX_TRANSFER;
 use super::attributes::{self, Bitmap, Subject};
 use super::current::{plainly_not_dir, require_dir};
 use crate::cookies;
+use crate::numbers::TRAILER_SIZE;
 use crate::request::File;
 use crate::v4::compound::Compound;
 use crate::v4::status::{Outcome, Status};
 
-/// The list's terminator and the end-of-directory flag.
-const TRAILER_SIZE: usize = 8;
 /// So many entries are set aside at a time to be looked up, which cannot be done while listing.
 const BATCH: usize = 64;
 

@@ -1,8 +1,9 @@
 //! LOOKUP, LOOKUPP, SECINFO and SECINFO_NO_NAME.
 
 use exports::{Admitted, Place, Security};
-use rpc::Protection;
+use rpc::gss::RPCSEC_GSS;
 use rpc::xdr::{Decoder, Encoder};
+use rpc::{AUTH_NONE, AUTH_SYS, Protection};
 use vfs::Name;
 
 use super::current::{Object, plainly_not_dir, require_dir};
@@ -11,11 +12,6 @@ use crate::request::File;
 use crate::v4::compound::Compound;
 use crate::v4::status::{Outcome, Status};
 
-const AUTH_NONE: u32 = 0;
-const AUTH_SYS: u32 = 1;
-const RPCSEC_GSS: u32 = 6;
-/// 1.2.840.113554.1.2.2, without the tag and length of DER, as clients expect it.
-const KERBEROS_OID: [u8; 9] = [0x2a, 0x86, 0x48, 0x86, 0xf7, 0x12, 0x01, 0x02, 0x02];
 const STYLE_CURRENT: u32 = 0;
 const STYLE_PARENT: u32 = 1;
 
@@ -89,7 +85,7 @@ fn put_flavours(compound: &mut Compound, out: &mut Encoder, reached: &Reached) -
 fn put_kerberos(out: &mut Encoder, service: Protection) {
     let default_quality = 0;
     out.u32(RPCSEC_GSS);
-    out.opaque(&KERBEROS_OID);
+    out.opaque(sys::gss::KERBEROS);
     out.u32(default_quality);
     out.u32(service as u32);
 }

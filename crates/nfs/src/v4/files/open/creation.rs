@@ -3,7 +3,7 @@
 use rpc::xdr::{Decoder, Garbage};
 use vfs::{Delta, Error, New, SetAttrs};
 
-use crate::exclusive::{recognise, verifier_as_times};
+use crate::exclusive::{IfTaken, recognise, verifier_as_times};
 use crate::request::File;
 use crate::v4::compound::Compound;
 use crate::v4::objects::{Bitmap, NewAttrs, SIZE, TIME_ACCESS, TIME_MODIFY, check_name};
@@ -13,14 +13,6 @@ use crate::v4::status::{Outcome, Status};
 pub(super) struct Creation {
     if_taken: IfTaken,
     attrs: NewAttrs,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum IfTaken {
-    Open,
-    Fail,
-    /// Succeed only if this very call made the file, and its reply was lost.
-    Recognise,
 }
 
 /// The file that an OPEN is about, and how it came by it.

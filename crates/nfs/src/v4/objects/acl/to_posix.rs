@@ -76,8 +76,7 @@ fn translate<'a>(aces: impl Iterator<Item = &'a Ace>, kind: Kind) -> Outcome<Acl
         other: rights(Who::Everyone),
     };
     if acl.is_extended() {
-        let named = acl.users.iter().chain(&acl.groups);
-        let all = named.fold(acl.owning_group, |all, (_, rights)| all | *rights);
+        let all = acl.widest_mask();
         // Linux passes over an ACL whose mask is empty, and would treat those named as others.
         acl.mask = Some(if all.is_empty() { acl.other } else { all });
     }
