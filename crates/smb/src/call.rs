@@ -39,7 +39,7 @@ pub(crate) struct Request<'a> {
     pub header: Header,
     /// From the header on.
     pub message: &'a [u8],
-    /// Only if the reply is neither signed nor sealed, and ends its compound.
+    /// Only if the reply is neither signed nor sealed, and the request is not in a compound.
     pub splice: Option<&'a Splice<'a>>,
     pub notes: &'a Notes,
 }
@@ -90,8 +90,7 @@ impl<'a> Request<'a> {
 
     /// Reads a file id. In a related compound, that of the request before takes its place.
     pub(crate) fn file_id(&self, body: &mut Reader) -> Result<FileId> {
-        let written = FileId { persistent: body.u64()?, volatile: body.u64()? };
-        let id = self.notes.inherited.unwrap_or(written);
+        let id = self.notes.inherited.unwrap_or(body.file_id()?);
         self.pass_on(id);
         Ok(id)
     }

@@ -1,13 +1,9 @@
 //! Which handler a request on a tree goes to.
 
-use std::sync::Arc;
-
 use crate::call::{Call, Request};
 use crate::files::{self, interfaces};
 use crate::opens;
-use crate::server::Server;
 use crate::status::{Result, Status};
-use crate::tree::{Ending, Tree};
 use crate::wire::{Command, Writer};
 
 pub(crate) fn on_share(call: &Call, out: &mut Writer) -> Result<()> {
@@ -35,9 +31,4 @@ pub(crate) fn on_pipes(request: &Request, out: &mut Writer) -> Result<()> {
         return interfaces::describe(request, out);
     }
     crate::pipes::handle(request, out)
-}
-
-/// Ends what was opened through a tree. Its waiting requests are ended afterwards, if this has not.
-pub(crate) fn tree_ended(server: &Arc<Server>, tree: &Arc<Tree>, ending: Ending) {
-    opens::tree_ended(server, tree, ending);
 }

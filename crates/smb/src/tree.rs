@@ -11,14 +11,12 @@ use vfs::Cx;
 
 use crate::allowance::Portion;
 use crate::crypto::Transform;
-use crate::dispatch;
+use crate::opens::{self, OPLOCK_BREAK_LEN};
 use crate::pipes::Pipes;
 use crate::server::Server;
 use crate::session::Session;
 use crate::status::{Result, Status};
 use crate::wire::{Command, Header};
-
-const OPLOCK_BREAK_LEN: usize = 24;
 
 pub(crate) struct Tree {
     /// No other tree of the server has it.
@@ -159,7 +157,7 @@ impl Tree {
     pub(crate) fn send_break(&self, body: &[u8]) -> bool {
         let session = &self.session;
         // A lease belongs to a client, and an oplock to a session (MS-SMB2 3.3.4.6, 3.3.4.7).
-        let session_id = if body.len() == OPLOCK_BREAK_LEN { session.id } else { 0 };
+        let session_id = if body.len() == usize::from(OPLOCK_BREAK_LEN) { session.id } else { 0 };
         let header = Header { session_id, ..Header::unsolicited(Command::OPLOCK_BREAK) };
         let sealer = session.sealer.as_ref().filter(|_| self.is_sealed);
         let room = sealer.map_or(&[][..], |_| &[0; Transform::LEN]);
@@ -179,7 +177,7 @@ impl Tree {
             return;
         }
         self.has_ended.store(true, SeqCst);
-        dispatch::tree_ended(server, self, ending);
+        opens::tree_ended(server, self, ending);
         self.session.remove_tree(self.id);
         // They find the tree gone.
         self.session.links().iter().for_each(|link| link.wake_all_of(self.id));

@@ -2,9 +2,11 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use crate::call::Request;
 use crate::later::Later;
 use crate::server::Server;
 use crate::status::{Result, Status};
@@ -106,6 +108,22 @@ impl Waker {
 impl PartialEq for Waker {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Request<'_> {
+    /// Has the request run again shortly, for obstacles whose end nothing announces.
+    pub(crate) fn ask_again_soon(&self) -> Status {
+        const PAUSE: Duration = Duration::from_millis(100);
+        let waker = self.waker();
+        self.keep(self.server.later.after(PAUSE, move || waker.wake()));
+        Status::PENDING
+    }
+
+    /// Waits where the stack has said to try again, as it does while a delegation is recalled.
+    pub(crate) fn outwait_delay<T>(&self, result: Result<T>) -> Result<T> {
+        result
+            .map_err(|status| if status == Status::RETRY { self.ask_again_soon() } else { status })
     }
 }
 

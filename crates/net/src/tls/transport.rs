@@ -38,12 +38,4 @@ impl Certified {
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.names.iter().map(String::as_str)
     }
-
-    pub fn as_slice(&self) -> &[String] {
-        &self.names
-    }
-
-    pub fn is_for(&self, name: &str) -> bool {
-        self.names().any(|own| own.eq_ignore_ascii_case(name))
-    }
 }

@@ -25,7 +25,7 @@ impl Mechanism {
     pub(super) fn oid(self) -> &'static [u8] {
         match self {
             Self::MicrosoftKerberos => b"\x2a\x86\x48\x82\xf7\x12\x01\x02\x02",
-            Self::Kerberos => b"\x2a\x86\x48\x86\xf7\x12\x01\x02\x02",
+            Self::Kerberos => sys::gss::KERBEROS,
             Self::Ntlm => b"\x2b\x06\x01\x04\x01\x82\x37\x02\x02\x0a",
         }
     }

@@ -6,6 +6,7 @@ use exports::{Refusal, Shared};
 
 use crate::call::body;
 use crate::compound::{Origin, Sender};
+use crate::opens::Access;
 use crate::session::Session;
 use crate::status::{Result, Status};
 use crate::tree::Tree;
@@ -15,8 +16,6 @@ const DISK: u8 = 1;
 const PIPE: u8 = 2;
 const NO_OFFLINE_CACHING: u32 = 0x30;
 const ENCRYPT_DATA: u32 = 0x8000;
-const ALL_ACCESS: u32 = 0x001F_01FF;
-const READ_AND_EXECUTE: u32 = 0x0012_00A9;
 /// In bytes: a host's name and a share's.
 const MAX_PATH: u16 = 1024;
 
@@ -40,13 +39,15 @@ pub(crate) fn tree_connect(
     let share = find(from, session, &utf16::decode(body.buffer(offset, len)?)?)?;
     let must_seal = share.as_ref().is_some_and(Shared::must_seal);
     let (kind, flags, access) = match &share {
-        None => (PIPE, NO_OFFLINE_CACHING, ALL_ACCESS),
-        Some(share) if share.flavour().read_only => (DISK, 0, READ_AND_EXECUTE),
-        Some(_) => (DISK, 0, ALL_ACCESS),
+        None => (PIPE, NO_OFFLINE_CACHING, Access::FILE_ALL),
+        Some(share) if share.flavour().read_only => {
+            (DISK, 0, Access::FILE_READ | Access::FILE_EXECUTE)
+        }
+        Some(_) => (DISK, 0, Access::FILE_ALL),
     };
     let tree = Tree::connect(from.server, session, share, must_seal || sender.is_sealed)?;
     out.u16(16).u8(kind).u8(0).u32(flags | if must_seal { ENCRYPT_DATA } else { 0 });
-    out.u32(0).u32(access);
+    out.u32(0).u32(access.bits());
     Ok(tree.id)
 }
 

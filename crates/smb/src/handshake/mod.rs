@@ -1,4 +1,4 @@
-//! From a new connection to a tree: NEGOTIATE, SESSION_SETUP and TREE_CONNECT, and their undoing.
+//! From a new connection to a tree: NEGOTIATE, SESSION_SETUP and TREE_CONNECT.
 
 pub(crate) mod connect;
 mod contexts;

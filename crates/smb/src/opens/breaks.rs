@@ -17,7 +17,7 @@ use crate::wire::Writer;
 /// How long a client has to acknowledge a break, as on Windows.
 const PATIENCE: Duration = Duration::from_secs(35);
 
-const OPLOCK_BREAK_LEN: u16 = 24;
+pub(crate) const OPLOCK_BREAK_LEN: u16 = 24;
 const LEASE_BREAK_LEN: u16 = 44;
 const LEASE_ACKNOWLEDGEMENT_LEN: u16 = 36;
 

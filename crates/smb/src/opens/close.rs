@@ -40,6 +40,7 @@ pub(super) fn facts(call: &Call, open: &Open) -> Result<Facts> {
     })
 }
 
+/// Ends what was opened through a tree. The tree then ends those of its requests that still wait.
 pub(crate) fn tree_ended(server: &Arc<Server>, tree: &Arc<Tree>, ending: Ending) {
     let opens = server.opens.leave(tree.id);
     // First, or closing one open could give its lock to the next.

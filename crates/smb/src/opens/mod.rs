@@ -22,7 +22,7 @@ mod sentry;
 mod table;
 
 pub(crate) use access::Access;
-pub(crate) use breaks::acknowledge;
+pub(crate) use breaks::{OPLOCK_BREAK_LEN, acknowledge};
 pub(crate) use close::{close, tree_ended};
 pub(crate) use create::create;
 pub(crate) use deletion::set_disposition;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use locks::{Arbiter, Charge, Holder, Limit, Quota, Recovery};
@@ -15,7 +15,7 @@ use super::file::{File, StreamId};
 use super::lease::LeaseKey;
 use super::open::Open;
 use super::sentry::Sentry;
-use crate::call::{Call, Request};
+use crate::call::Call;
 use crate::later::Timer;
 use crate::server::Server;
 use crate::status::{Result, Status};
@@ -151,21 +151,5 @@ impl Call<'_> {
         let (tree, open) = self.server.opens.find(id.persistent)?;
         let is_ours = tree.is_some() && open.tree().session.id == self.session.id;
         (is_ours && open.id == id).then_some(open)
-    }
-}
-
-impl Request<'_> {
-    /// Has the request run again shortly, for obstacles whose end nothing announces.
-    pub(super) fn ask_again_soon(&self) -> Status {
-        const PAUSE: Duration = Duration::from_millis(100);
-        let waker = self.waker();
-        self.keep(self.server.later.after(PAUSE, move || waker.wake()));
-        Status::PENDING
-    }
-
-    /// Waits where the stack has said to try again, as it does while a delegation is recalled.
-    pub(crate) fn outwait_delay<T>(&self, result: Result<T>) -> Result<T> {
-        result
-            .map_err(|status| if status == Status::RETRY { self.ask_again_soon() } else { status })
     }
 }

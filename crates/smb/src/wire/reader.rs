@@ -1,6 +1,6 @@
 //! The one bounded way to read what a client sent.
 
-use super::FileTime;
+use super::{FileId, FileTime};
 use crate::status::{Result, Status};
 
 const MALFORMED: Status = Status::INVALID_PARAMETER;
@@ -63,6 +63,10 @@ impl<'a> Reader<'a> {
 
     pub(crate) fn time(&mut self) -> Result<FileTime> {
         self.array().map(i64::from_le_bytes).map(FileTime)
+    }
+
+    pub(crate) fn file_id(&mut self) -> Result<FileId> {
+        Ok(FileId { persistent: self.u64()?, volatile: self.u64()? })
     }
 
     /// The buffer that an offset and a length describe. The offset counts from the start of the

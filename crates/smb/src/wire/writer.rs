@@ -27,10 +27,6 @@ impl<'a> Writer<'a> {
         self.buffer
     }
 
-    pub(crate) fn written(&mut self) -> &mut [u8] {
-        &mut self.buffer[self.start..]
-    }
-
     pub(crate) fn truncate(&mut self, position: usize) {
         self.buffer.truncate(self.start + position);
     }
@@ -99,8 +95,8 @@ impl<'a> Writer<'a> {
     }
 
     /// Overwrites what was written at `position`.
-    pub(crate) fn patch(&mut self, position: usize, bytes: &[u8]) {
-        self.written()[position..][..bytes.len()].copy_from_slice(bytes);
+    fn patch(&mut self, position: usize, bytes: &[u8]) {
+        self.buffer[self.start + position..][..bytes.len()].copy_from_slice(bytes);
     }
 
     pub(crate) fn patch_len16(&mut self, position: usize, len: usize) {

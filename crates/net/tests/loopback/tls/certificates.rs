@@ -15,7 +15,7 @@ use crate::rig::eventually;
 impl Secure {
     fn names_of(&self, own: &Identity) -> Vec<String> {
         match self.transport_of(&mut self.connect(Some(own))) {
-            Transport::Mutual(certified) => certified.as_slice().to_vec(),
+            Transport::Mutual(certified) => certified.names().map(String::from).collect(),
             other => panic!("{other:?}"),
         }
     }

@@ -18,6 +18,7 @@ use super::exchange::{self, Proven};
 use super::throttle::Turn;
 use super::users::Enrolled;
 use super::{Asker, Authenticator, Login};
+use crate::crypto::random;
 use crate::status::{Result, Status};
 
 /// What macOS and others call themselves when their user picks "guest".
@@ -40,8 +41,7 @@ impl Challenge {
         if let Turn::At(start) = turn {
             asker.sender.pause(start);
         }
-        let mut nonce = [0; 8];
-        aws_lc_rs::rand::fill(&mut nonce).map_err(|_| Status::INTERNAL_ERROR)?;
+        let nonce = random()?;
         let message = messages::challenge(flags, nonce, &auth.host_name);
         Ok(Self { nonce, flags, turn, transcript: [request.into(), message] })
     }

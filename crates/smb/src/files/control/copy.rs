@@ -7,7 +7,7 @@ use crate::call::Call;
 use crate::files::subject::Subject;
 use crate::opens::Access;
 use crate::status::{Result, Status};
-use crate::wire::{FileId, Reader, Writer};
+use crate::wire::{Reader, Writer};
 
 // The limits that Windows has, and that clients therefore try first.
 const MAX_CHUNKS: u32 = 256;
@@ -35,7 +35,7 @@ pub(super) fn copy_chunks(
     room: usize,
     out: &mut Writer,
 ) -> Result<()> {
-    let (id, _rest_of_key) = (file_id(&mut input)?, input.u64()?);
+    let (id, _rest_of_key) = (input.file_id()?, input.u64()?);
     let source = call.open_in_session(id).ok_or(Status::OBJECT_NAME_NOT_FOUND)?;
     if room < RESPONSE_LEN {
         return Err(Status::INVALID_PARAMETER);
@@ -120,7 +120,7 @@ fn copy_in_storage(source: &Subject, from: u64, target: &Subject, to: u64, len: 
 
 /// MS-FSA 2.1.5.10.4. It never makes the target longer.
 pub(super) fn duplicate_extents(call: &Call, target: &Subject, mut input: Reader) -> Result<()> {
-    let (id, from, to, len) = (file_id(&mut input)?, input.u64()?, input.u64()?, input.u64()?);
+    let (id, from, to, len) = (input.file_id()?, input.u64()?, input.u64()?, input.u64()?);
     let source = call.open_by_id(id).map_err(|_| Status::INVALID_HANDLE)?;
     source.require(Access::READ_DATA)?;
     target.open.require(Access::WRITE_DATA)?;
@@ -139,8 +139,4 @@ pub(super) fn duplicate_extents(call: &Call, target: &Subject, mut input: Reader
         Err(Error::Invalid) => Err(Status::NOT_SUPPORTED),
         written => target.count(&written?).map(drop),
     }
-}
-
-fn file_id(input: &mut Reader) -> Result<FileId> {
-    Ok(FileId { persistent: input.u64()?, volatile: input.u64()? })
 }

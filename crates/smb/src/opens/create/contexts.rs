@@ -7,7 +7,7 @@ use crate::metadata::ea;
 use crate::opens::durable::{Durable, Reconnect};
 use crate::opens::lease::{self, LeaseKey, LeaseName, Wish};
 use crate::status::{Result, Status};
-use crate::wire::{Dialect, FileId, Reader};
+use crate::wire::{Dialect, Reader};
 
 pub(super) const DURABLE: &[u8] = b"DHnQ";
 pub(super) const DURABLE_V2: &[u8] = b"DH2Q";
@@ -62,7 +62,7 @@ impl<'a> Contexts<'a> {
                     contexts.durable = Some(Durable::new(timeout, Some(fields.array()?)));
                 }
                 RECONNECT | RECONNECT_V2 if name == RECONNECT || is_smb3 => {
-                    let id = FileId { persistent: fields.u64()?, volatile: fields.u64()? };
+                    let id = fields.file_id()?;
                     let create_guid = (name == RECONNECT_V2).then(|| fields.array()).transpose()?;
                     contexts.reconnect = Some(Reconnect { id, create_guid });
                 }

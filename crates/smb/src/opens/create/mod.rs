@@ -55,7 +55,7 @@ pub(crate) fn create(call: &Call, out: &mut Writer) -> Result<()> {
 /// `None` if the name has changed hands meanwhile.
 fn attempt(call: &Call, asked: &Asked) -> Result<Option<Opened>> {
     let opens = &call.server.opens;
-    let (holder, charge) = opens.charge(call.tree.id, call.link.connection.peer().ip())?;
+    let (holder, charge) = opens.charge(call.tree.id, call.link.address())?;
     let (id, unnamings) = (opens.new_id(), opens.unnamings.load(SeqCst));
     let spot = asked.path.walk(call.export, &call.cx)?;
     let found = spot.find(call.export, &call.cx)?;
