@@ -26,7 +26,7 @@ pub use names::{Client, Job, is_host_name};
 pub use orders::{Add, Added, Grant, List, Page, Refusal, Remove, Removed, Term};
 
 /// The longest that a grant may last, unless it is added again.
-pub const MAX_SECONDS: u64 = 366 * 24 * 3600;
+const MAX_SECONDS: u64 = 366 * 24 * 3600;
 
 /// Milliseconds since 1970. Only the wall clock runs on while the server is down.
 pub type Moment = u64;

@@ -1,4 +1,5 @@
-//! Answers of the name service, remembered for a while.
+//! What the name service has said of machines. Unlike those for users, these look-ups run on the
+//! caller's thread.
 
 use std::fmt::Debug;
 use std::hash::Hash;
@@ -64,10 +65,6 @@ impl<K: Hash + Eq + Debug, V: Clone> Cache<K, V> {
         self.answers.write().insert(key, answer);
         result
     }
-
-    pub(crate) fn clear(&self) {
-        *self.answers.write() = Recent::new(CAPACITY);
-    }
 }
 
 #[cfg(test)]
@@ -92,7 +89,7 @@ mod tests {
     }
 
     #[test]
-    fn an_answer_lasts_its_lifetime_or_until_cleared() {
+    fn an_answer_lasts_its_lifetime() {
         let (cache, waits) = (cache(), Cell::new(0));
         let get = |fresh| cache.get(1, &|| waits.update(|n| n + 1), || Ok(fresh)).unwrap();
         assert_eq!(get("first"), "first");
@@ -100,8 +97,6 @@ mod tests {
         assert_eq!((get("second"), waits.get()), ("first", 1));
         pass(MOMENT);
         assert_eq!((get("second"), waits.get()), ("second", 2));
-        cache.clear();
-        assert_eq!((get("third"), waits.get()), ("third", 3));
     }
 
     #[test]

@@ -78,12 +78,6 @@ impl Hosts {
             Ok(false)
         })
     }
-
-    /// Forgets all answers.
-    pub fn clear(&self) {
-        self.names.clear();
-        self.memberships.clear();
-    }
 }
 
 /// The functions of [`sys::names`], which tests replace.
@@ -183,7 +177,7 @@ mod tests {
     }
 
     #[test]
-    fn answers_are_kept_until_cleared() {
+    fn answers_are_kept() {
         let (hosts, waits) = (Hosts::new(Fake), Cell::new(0));
         let will_block = || waits.update(|n| n + 1);
         let ask = || {
@@ -192,8 +186,6 @@ mod tests {
             waits.get()
         };
         assert_eq!((ask(), ask()), (2, 2));
-        hosts.clear();
-        assert_eq!(ask(), 4);
     }
 
     #[test]

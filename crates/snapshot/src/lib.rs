@@ -11,4 +11,5 @@ mod repository;
 
 pub use format::*;
 pub use keys::{KeyError, SigningKey};
-pub use repository::{Collected, Repository, RepositoryError};
+pub(crate) use repository::Repository;
+pub use repository::{Collected, RepositoryError};

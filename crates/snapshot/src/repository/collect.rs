@@ -28,7 +28,7 @@ struct Named {
 
 impl Repository {
     /// Walks the trees only if one of them has been let go, or if the repository is untidy.
-    pub fn collect(&mut self, now: u64) -> Result<Collected> {
+    pub(crate) fn collect(&mut self, now: u64) -> Result<Collected> {
         let (lapsed, recent) = self.replaced_roots(now)?;
         let mut collected = Collected::default();
         if self.tidy && lapsed.is_empty() {
@@ -55,7 +55,7 @@ impl Repository {
     }
 
     /// Takes back what was put since the last commit.
-    pub fn abandon(&mut self, now: u64) -> Result<Collected> {
+    pub(crate) fn abandon(&mut self, now: u64) -> Result<Collected> {
         self.unsynced.get_mut().clear();
         self.tidy &= self.marked.get().is_none();
         self.collect(now)

@@ -46,12 +46,12 @@ pub enum RepositoryError {
 }
 
 impl RepositoryError {
-    pub fn is_missing(&self) -> bool {
+    pub(crate) fn is_missing(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
     }
 
     /// Whether something is missing or damaged, so that trying again is of no use.
-    pub fn is_lost(&self) -> bool {
+    pub(crate) fn is_lost(&self) -> bool {
         self.is_missing() || matches!(self, Self::Damaged { .. })
     }
 }
@@ -60,7 +60,7 @@ type Result<T> = std::result::Result<T, RepositoryError>;
 
 /// Put the objects, [`commit`](Self::commit) a root, then [`collect`](Self::collect). A writer
 /// that stops anywhere on the way leaves the last committed snapshot whole.
-pub struct Repository {
+pub(crate) struct Repository {
     path: PathBuf,
     /// Opened before any write, so that syncing its file system reports every failure since.
     folder: File,
@@ -75,7 +75,7 @@ pub struct Repository {
 
 impl Repository {
     /// Makes the folder if need be, and keeps other writers out until it is dropped.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let failed =
             |cause| RepositoryError::Io { action: "write to", path: path.to_owned(), cause };
         let [has_objects, has_own, has_root] =
@@ -109,29 +109,29 @@ impl Repository {
         Ok(repository)
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
-    pub fn current(&self) -> Option<&RootFile> {
+    pub(crate) fn current(&self) -> Option<&RootFile> {
         self.current.as_ref()
     }
 
     /// Whether the last writer finished. Only then does an object that was here at the start stand
     /// for all that it refers to.
-    pub fn is_tidy(&self) -> bool {
+    pub(crate) fn is_tidy(&self) -> bool {
         self.tidy
     }
 
     /// Makes [`Self::has`] verify what it finds, until the next collection.
-    pub fn distrust(&mut self) -> Result<()> {
+    pub(crate) fn distrust(&mut self) -> Result<()> {
         self.tidy = false;
         self.mark()
     }
 
     /// Makes `file` the repository's `root`, once all that was put is on the disk. By now, all
     /// that those objects and `file` refer to must be here. `now` is in seconds since 1970.
-    pub fn commit(&mut self, file: RootFile, now: u64) -> Result<()> {
+    pub(crate) fn commit(&mut self, file: RootFile, now: u64) -> Result<()> {
         if let Err(error) = self.sync_objects() {
             // What failed to reach the disk may still read well from memory.
             self.abandon(now).ok();

@@ -11,7 +11,7 @@ use crate::{History, Malformed, Object, ObjectId, Root, Salt};
 
 impl Repository {
     /// Whether the object is here, and whole.
-    pub fn has(&self, object: &Object, salt: &Salt) -> Result<bool> {
+    pub(crate) fn has(&self, object: &Object, salt: &Salt) -> Result<bool> {
         let found = if self.tidy {
             let name = object.id.path();
             match statat(&self.folder, &name, AtFlags::empty()) {
@@ -28,18 +28,18 @@ impl Repository {
     }
 
     /// The object's plain bytes, verified.
-    pub fn read(&self, object: &Object, salt: &Salt) -> Result<Vec<u8>> {
+    pub(crate) fn read(&self, object: &Object, salt: &Salt) -> Result<Vec<u8>> {
         let stored = read_up_to(&self.path.join(object.id.path()), object.stored_limit())?;
         object.open(salt, &stored).map_err(self.damaged(object.id))
     }
 
-    pub fn history(&self, root: &Root) -> Result<History> {
+    pub(crate) fn history(&self, root: &Root) -> Result<History> {
         let plain = self.read(&root.history_object(), &root.salt)?;
         History::decode(&plain, root).map_err(self.damaged(root.history))
     }
 
     /// Adds or replaces an object, from any thread. `stored` is taken on trust.
-    pub fn put(&self, id: ObjectId, stored: &[u8]) -> Result<()> {
+    pub(crate) fn put(&self, id: ObjectId, stored: &[u8]) -> Result<()> {
         self.mark()?;
         let name = id.path();
         // Beside its place, since renames between folders take turns across the file system.
