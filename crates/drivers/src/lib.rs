@@ -6,7 +6,6 @@ mod memory;
 mod proxy;
 mod sealed;
 mod snapshot;
-mod uncontested;
 
 pub use automount::Automount;
 pub use local::{Host, HostSettings, Local, LocalSettings, ask_for_ids, tell_ids};

@@ -6,10 +6,9 @@ use vfs::permission::{allows, require_dir, require_file};
 use vfs::{
     Acl, AclKind, At, Attrs, Content, Cookie, Copying, Cx, Delta, Detail, Error, FileKey, Fs,
     Heard, Kind, Lease, ListSink, LockMirror, New, Node, NodeId, Opened, ReadSink, Result, Rights,
-    SetAttrs, Space, Spot, Stability, Time, Verifier, Volume, Watch, Written, XattrEdit, xattr,
+    SetAttrs, Space, Spot, Stability, Time, Uncontested, Verifier, Volume, Watch, Written,
+    XattrEdit, xattr,
 };
-
-use crate::uncontested::Uncontested;
 
 /// The part of [`Fs`] that such a tree has to provide. Each node is of the kind that its call needs.
 pub(crate) trait Tree: Send + Sync {

@@ -20,8 +20,6 @@ use crate::refusal::{Outcome, Refusal};
 use crate::replies::Reply;
 use crate::tree::Tree;
 
-pub(crate) const WHOLE_FILE: ByteRange = ByteRange { first: 0, last: u64::MAX };
-
 /// `close` returns before the kernel reports that the last descriptor has gone. For this long, a
 /// `flock` that is in the way may be one that its owner has given up already.
 const RELEASE_LAG: Duration = Duration::from_millis(50);
@@ -91,7 +89,7 @@ impl Tree {
                 return Ok(false);
             }
             // Otherwise two who share the file and both want it alone would wait for ever.
-            handle.unlock(wish.owner, WHOLE_FILE)?;
+            handle.unlock(wish.owner, ByteRange::WHOLE_FILE)?;
             let just_closed =
                 handle.file.closed.lock().is_some_and(|at| at.elapsed() < RELEASE_LAG);
             if just_closed { Err(Refusal::NotYet) } else { Ok(false) }
@@ -113,7 +111,7 @@ impl Handle {
     pub(crate) fn note_close(&self, owner: LockOwner) -> Result<(), Errno> {
         *self.file.closed.lock() = Some(Instant::now());
         self.lockers.lock().remove(&owner.0);
-        self.unlock(owner, WHOLE_FILE)
+        self.unlock(owner, ByteRange::WHOLE_FILE)
     }
 
     fn try_lock(&self, wish: Wish) -> Result<bool, Errno> {

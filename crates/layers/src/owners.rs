@@ -90,7 +90,7 @@ impl Fs for Owners {
         }
         let (mut target, most) = (Vec::new(), New::MAX_TARGET_LEN);
         let is_whole = self.inner.read(&self.below(cx), &link.node, 0, most + 1, &mut target)?;
-        let is_sound = is_whole && (1..=most).contains(&target.len()) && !target.contains(&0);
+        let is_sound = is_whole && New::check_target(&target).is_ok();
         if is_sound { Ok(target) } else { Err(Error::Io) }
     }
 

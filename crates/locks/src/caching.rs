@@ -7,11 +7,10 @@
 use std::sync::Arc;
 
 use bitflags::bitflags;
-use vfs::{FileKey, Rights, Time};
+use vfs::{ByteRange, FileKey, Rights, Time};
 
 use crate::Arbiter;
 use crate::file::{Callback, File};
-use crate::ranges::WHOLE_FILE;
 use crate::shares::{Share, Shares};
 
 bitflags! {
@@ -102,7 +101,7 @@ impl Cache {
     pub fn lower(&self, keep: Caching) {
         let mut claims = self.file.claims.lock();
         claims.cached.held &= keep;
-        File::wake_waiters(claims, WHOLE_FILE);
+        File::wake_waiters(claims, ByteRange::WHOLE_FILE);
     }
 
     /// Whether a change that left the file with this `ctime` can have been made by a client.

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
-use vfs::{FileKey, Lease, LockMode, Opened, Recent};
+use vfs::{ByteRange, FileKey, Lease, LockMode, Opened, Recent};
 
 use crate::file::{Callback, Claims, File};
 use crate::holder::serial;
-use crate::ranges::WHOLE_FILE;
 use crate::shares::Share;
 use crate::{Holder, Open};
 
@@ -127,7 +126,7 @@ impl Drop for Delegation {
         if unused.is_none() {
             claims.delegates.recalled -= 1;
         }
-        File::wake_waiters(claims, WHOLE_FILE);
+        File::wake_waiters(claims, ByteRange::WHOLE_FILE);
         drop(unused);
     }
 }

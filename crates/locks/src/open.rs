@@ -8,7 +8,7 @@ use vfs::{ByteRange, FileKey, LockMode, Opened, Rights};
 
 use crate::file::{Claims, File};
 use crate::holder::serial;
-use crate::ranges::{Edit, Lock, WHOLE_FILE, overlap};
+use crate::ranges::{Edit, Lock, overlap};
 use crate::shares::{Scope, Share};
 use crate::{Caching, Conflict, FileTally, Holder};
 
@@ -186,8 +186,8 @@ impl Open {
         let from_first = claims.ranges.through(self.serial, (self.holder, *owners.start()));
         let removed: Vec<Lock> = from_first.take_while(|it| owners.contains(&it.owner.1)).collect();
         if !removed.is_empty() {
-            self.release(&mut claims, &Edit { removed, added: Vec::new() }, WHOLE_FILE);
-            File::wake_waiters(claims, WHOLE_FILE);
+            self.release(&mut claims, &Edit { removed, added: Vec::new() }, ByteRange::WHOLE_FILE);
+            File::wake_waiters(claims, ByteRange::WHOLE_FILE);
         }
     }
 

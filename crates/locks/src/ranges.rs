@@ -9,7 +9,6 @@ use crate::Holder;
 
 pub(crate) type Owner = (Holder, u64);
 
-pub(crate) const WHOLE_FILE: ByteRange = ByteRange { first: 0, last: u64::MAX };
 const FIRST_OWNER: Owner = (Holder::FIRST, 0);
 
 /// A lock that is in the way.

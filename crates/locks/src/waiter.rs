@@ -11,7 +11,7 @@ use vfs::{ByteRange, FileKey, LockMode};
 
 use crate::file::{Callback, Claims, File};
 use crate::holder::serial;
-use crate::ranges::{Owner, WHOLE_FILE, overlap};
+use crate::ranges::{Owner, overlap};
 use crate::{Arbiter, Holder, Open};
 
 /// Nothing tells when a program on the server unlocks, short of blocking a thread on the lock.
@@ -146,7 +146,7 @@ impl Poller {
             let keys: Vec<FileKey> = watched.files.iter().copied().collect();
             drop(watched);
             for file in keys.into_iter().filter_map(|key| arbiter.find(key)) {
-                File::wake_waiters(file.claims.lock(), WHOLE_FILE);
+                File::wake_waiters(file.claims.lock(), ByteRange::WHOLE_FILE);
             }
         }
     }

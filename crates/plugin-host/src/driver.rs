@@ -22,7 +22,7 @@ use vfs::{Attrs, Cx, Delta, Error, FileKey, Node, NodeId, Position, Result, Veri
 pub(crate) use self::feeds::Feeds;
 use self::turns::Turns;
 use crate::convert::{attrs_in, caller_out, error_in, id_in, id_out, node_out};
-use crate::library::Open;
+use crate::open::Open;
 use crate::{Answer, Controlled, Library, LoadError};
 
 pub struct Driver {

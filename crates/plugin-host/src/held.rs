@@ -7,9 +7,7 @@ use plugin::{Call, Id, Lock, Plugin};
 use vfs::{ByteRange, Cx, Error, FileKey, Lease, LockMirror, LockMode, Node, Opened, Result};
 
 use crate::convert::{error_in, error_out, id_out, lock_in, lock_out};
-use crate::library::Open;
-
-const WHOLE: ByteRange = ByteRange { first: 0, last: u64::MAX };
+use crate::open::Open;
 
 type Conflict = Option<(ByteRange, LockMode)>;
 
@@ -110,7 +108,7 @@ impl LockMirror for Mirror {
 impl Drop for Mirror {
     fn drop(&mut self) {
         if *self.has_locked.get_mut() {
-            self.unlock(WHOLE).ok();
+            self.unlock(ByteRange::WHOLE_FILE).ok();
         }
     }
 }

@@ -19,7 +19,7 @@ use vfs::{Attrs, Caller, Cx, Delta, Fs, Node, NodeId, Result};
 
 use self::below::{Below, Given};
 use crate::convert::{attrs_in, attrs_out, caller_out, error_in, id_out, node_out, stored};
-use crate::library::Open;
+use crate::open::Open;
 use crate::{Answer, Controlled, Library, LoadError};
 
 pub struct Layer {

@@ -8,6 +8,7 @@ mod driver;
 mod held;
 mod layer;
 mod library;
+mod open;
 mod stand_ins;
 #[cfg(test)]
 mod tests;
@@ -15,9 +16,6 @@ mod tests;
 pub use driver::Driver;
 pub use layer::Layer;
 pub use library::{Library, LoadError};
-
-/// The longest answer to a control call.
-pub const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 /// A plug-in, as the administrator reaches it.
 pub trait Controlled: Send + Sync {

@@ -6,17 +6,15 @@ use std::fs;
 use std::mem::ManuallyDrop;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 use parking_lot::Mutex;
 use plugin::abi::{self, EntryPoint, Instance, Listener, Refusal};
-use plugin::{Call, Change, Data, VERSION};
-use vfs::{Error, Result};
+use plugin::{Change, VERSION};
 
 use crate::driver::Feeds;
-use crate::{Answer, MAX_ANSWER_BYTES, convert};
+use crate::open::Open;
 
 const MAX_LINE_BYTES: usize = 1000;
 
@@ -96,7 +94,7 @@ impl Library {
                 LoadError::Declined(ear.last.lock().take().unwrap_or("it gives no cause".into()))
             }
         })?;
-        Ok(Arc::new(Open { instance, name: &ear.name, faults: AtomicU32::new(0) }))
+        Ok(Arc::new(Open::new(instance, &ear.name)))
     }
 }
 
@@ -124,113 +122,4 @@ fn printable(text: impl AsRef<str>) -> String {
     let escaped =
         |it: char| if it.is_control() { it.escape_debug().to_string() } else { it.into() };
     text.as_ref().trim_end().chars().map(escaped).collect()
-}
-
-pub(crate) struct Open {
-    pub instance: Instance,
-    pub name: &'static str,
-    faults: AtomicU32,
-}
-
-impl Drop for Open {
-    /// For the plug-in's `destroy`, which comes next.
-    fn drop(&mut self) {
-        sys::credentials::act_as_server().ok();
-    }
-}
-
-impl Open {
-    pub(crate) fn has(&self, flag: u32) -> bool {
-        self.instance.table().flags & flag != 0
-    }
-
-    /// For an answer that breaks the interface's rules. Ever fewer of them are logged.
-    pub(crate) fn fault(&self, what: &str) -> Error {
-        let count = self.faults.fetch_add(1, Relaxed).wrapping_add(1);
-        if count < 10 || count.is_power_of_two() {
-            tracing::warn!("plug-in {} gave {what} (its fault number {count})", self.name);
-        }
-        Error::Io
-    }
-
-    /// All that `call` puts, in one piece.
-    pub(crate) fn gather(
-        &self,
-        limit: usize,
-        call: impl FnOnce(&Data) -> Result<()>,
-    ) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.gather_parts(limit, |part| bytes.extend_from_slice(part), call)?;
-        Ok(bytes)
-    }
-
-    pub(crate) fn gather_parts(
-        &self,
-        limit: usize,
-        mut take: impl FnMut(&[u8]),
-        call: impl FnOnce(&Data) -> Result<()>,
-    ) -> Result<()> {
-        let mut room = Some(limit);
-        let receive = |part: &[u8]| {
-            room = room.and_then(|room| room.checked_sub(part.len()));
-            room.inspect(|_| {
-                if !part.is_empty() {
-                    take(part)
-                }
-            })
-            .is_some()
-        };
-        let outcome = Data::with(receive, call);
-        if room.is_some() { outcome } else { Err(self.fault("more bytes than there is room for")) }
-    }
-
-    pub(crate) fn link_target(&self, call: impl FnOnce(&Data) -> Result<()>) -> Result<Vec<u8>> {
-        let target = self.gather(vfs::New::MAX_TARGET_LEN, call)?;
-        let is_possible = !target.is_empty() && !target.contains(&0);
-        if is_possible { Ok(target) } else { Err(self.fault("an impossible link")) }
-    }
-
-    /// Those of the `user.` namespace, as [`vfs::Fs::xattr_names`] gives them.
-    pub(crate) fn xattr_names(
-        &self,
-        call: impl FnOnce(&Data) -> Result<()>,
-    ) -> Result<Vec<Vec<u8>>> {
-        let mut names = Vec::new();
-        let take = |name: &[u8]| names.extend(name.strip_prefix(convert::USER).map(Vec::from));
-        self.gather_parts(vfs::xattr::MAX_VALUE_LEN, take, call)?;
-        let is_possible = |name: &Vec<u8>| {
-            (1..=vfs::xattr::MAX_NAME_LEN).contains(&name.len()) && !name.contains(&0)
-        };
-        if !names.iter().all(is_possible) {
-            return Err(self.fault("an impossible name for an attribute"));
-        }
-        names.retain(|name| !vfs::xattr::is_reserved(name));
-        names.sort_unstable();
-        names.dedup();
-        Ok(names)
-    }
-
-    pub(crate) fn acl(&self, call: impl FnOnce(&Data) -> Result<()>) -> Result<Option<vfs::Acl>> {
-        let bytes = match self.gather(vfs::xattr::MAX_VALUE_LEN, call) {
-            Err(Error::NoAttribute) => return Ok(None),
-            bytes => bytes?,
-        };
-        let acl = vfs::Acl::from_xattr(&bytes).and_then(|acl| acl.normalized().ok());
-        acl.map(Some).ok_or_else(|| self.fault("a damaged ACL"))
-    }
-
-    pub(crate) fn control(&self, below: Option<&Call>, request: &[u8]) -> Option<Answer> {
-        let (mut bytes, mut is_for_it) = (Vec::new(), true);
-        let outcome = self.gather_parts(
-            MAX_ANSWER_BYTES,
-            |part| bytes.extend_from_slice(part),
-            |out| {
-                sys::credentials::act_as_server().map_err(|_| Error::Io)?;
-                let outcome = self.instance.call(Default::default(), below).control(request, out);
-                is_for_it = outcome != Err(plugin::Error::DEFAULT);
-                outcome.map_err(convert::error_in)
-            },
-        );
-        is_for_it.then_some(Answer { bytes, outcome })
-    }
 }

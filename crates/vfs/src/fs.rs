@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use crate::{
-    Acl, AclKind, Attrs, Content, Copying, Cx, Delta, Device, Heard, Kind, Name, Node, NodeId,
-    Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot, Time, Watch, XattrEdit,
+    Acl, AclKind, Attrs, Content, Copying, Cx, Delta, Device, Error, Heard, Kind, Name, Node,
+    NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot, Time, Watch, XattrEdit,
 };
 
 /// A tree of files. Drivers and layers alike implement it, and any thread may call any method.
@@ -169,6 +169,17 @@ pub enum New<'a> {
 impl New<'_> {
     /// The longest target of a symbolic link, as on Linux.
     pub const MAX_TARGET_LEN: usize = 4095;
+
+    /// Refuses a target that no symbolic link can have.
+    pub fn check_target(target: &[u8]) -> Result<()> {
+        if target.len() > Self::MAX_TARGET_LEN {
+            Err(Error::NameTooLong)
+        } else if target.is_empty() || target.contains(&0) {
+            Err(Error::Invalid)
+        } else {
+            Ok(())
+        }
+    }
 
     pub fn kind(self) -> Kind {
         match self {

@@ -30,7 +30,7 @@ pub use extent::{Content, Copying, Space, Spot};
 pub use fs::{At, Cookie, Detail, Fs, ListSink, Listed, New, Stability, Verifier, Volume, Written};
 pub use name::Name;
 pub use node::{Node, NodeId, Position};
-pub use opened::{ByteRange, FileKey, Lease, LockMirror, LockMode, Opened};
+pub use opened::{ByteRange, FileKey, Lease, LockMirror, LockMode, Opened, Uncontested};
 pub use permission::Rights;
 pub use read_sink::ReadSink;
 pub use recent::Recent;

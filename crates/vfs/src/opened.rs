@@ -16,6 +16,10 @@ pub struct ByteRange {
     pub last: u64,
 }
 
+impl ByteRange {
+    pub const WHOLE_FILE: Self = Self { first: 0, last: u64::MAX };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockMode {
     Shared,
@@ -52,3 +56,22 @@ pub trait LockMirror: Send + Sync {
 }
 
 pub trait Lease: Send + Sync {}
+
+/// The locks and the lease of a file that no other program can reach.
+pub struct Uncontested;
+
+impl LockMirror for Uncontested {
+    fn lock(&self, _: ByteRange, _: LockMode) -> Result<Option<(ByteRange, LockMode)>> {
+        Ok(None)
+    }
+
+    fn test(&self, _: ByteRange, _: LockMode) -> Result<Option<(ByteRange, LockMode)>> {
+        Ok(None)
+    }
+
+    fn unlock(&self, _: ByteRange) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Lease for Uncontested {}

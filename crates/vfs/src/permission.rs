@@ -2,7 +2,7 @@
 
 use crate::extent::MAX_OFFSET;
 use crate::mode::{self, SET_GID, SET_UID};
-use crate::{Acl, Attrs, Caller, Error, Kind, Result, SetAttrs, SetTime, Time};
+use crate::{Acl, Attrs, Caller, Error, Kind, New, Ownership, Result, SetAttrs, SetTime, Time};
 
 const GROUP_EXECUTE: u32 = 0o010;
 
@@ -55,6 +55,29 @@ pub fn new_owner(caller: &Caller, asked: &SetAttrs) -> Result<(Option<u32>, Opti
     Ok((uid, asked.gid.filter(|gid| caller.is_root() || caller.in_group(*gid))))
 }
 
+/// The owner, group and mode of a node that `caller` makes in `dir`, before a default ACL has its
+/// say. Refuses an impossible link, and a device from anyone but root.
+pub fn new_ownership(
+    caller: &Caller,
+    dir: &Attrs,
+    new: New,
+    asked: &SetAttrs,
+) -> Result<Ownership> {
+    let (uid, gid) = new_owner(caller, asked)?;
+    let handed_down = dir.mode & SET_GID;
+    let gid = gid.unwrap_or(if handed_down == 0 { caller.gid } else { dir.gid });
+    let mode = settable_mode(caller, gid, asked.mode.unwrap_or(new.private_mode()));
+    let mode = match new {
+        New::Directory => mode | handed_down,
+        New::Symlink(target) => New::check_target(target).and(Ok(0o777))?,
+        New::BlockDevice(_) | New::CharDevice(_) if !caller.is_root() => {
+            return Err(Error::NotPermitted);
+        }
+        _ => mode,
+    };
+    Ok(Ownership { uid: uid.unwrap_or(caller.uid), gid, mode })
+}
+
 /// Whether `caller` is the owner or root.
 pub fn obeys(attrs: &Attrs, caller: &Caller) -> bool {
     caller.is_root() || caller.uid == attrs.uid
@@ -95,7 +118,7 @@ pub fn check_setter(attrs: &Attrs, caller: &Caller, set: &SetAttrs) -> Result<Ri
     Ok(if takes_writing { Rights::WRITE } else { Rights::empty() })
 }
 
-/// Refuses values that no file can have.
+/// Refuses values that no file can have. The kernel would take some for "no change" or "now".
 pub fn check_values(set: &SetAttrs) -> Result<()> {
     let is_bad = |time| matches!(time, Some(SetTime::To(t)) if t.nanos >= Time::NANOS_PER_SEC);
     if [set.uid, set.gid].contains(&Some(u32::MAX)) || is_bad(set.atime) || is_bad(set.mtime) {

@@ -8,11 +8,13 @@ use rustix::io::ioctl_fionread;
 
 /// Of an event without a name.
 const EVENT_BYTES: u64 = 16;
+/// The system's limit is per user, so most of it is left to that user's other programs.
+const SHARE_OF_LIMIT: usize = 4;
 
-/// The most watches that all of this user's programs may have together.
-pub(super) fn watch_limit() -> std::io::Result<usize> {
+/// The most watches for one queue.
+pub(super) fn watch_allowance() -> std::io::Result<usize> {
     let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?;
-    limit.trim().parse().map_err(std::io::Error::other)
+    Ok(limit.trim().parse::<usize>().map_err(std::io::Error::other)? / SHARE_OF_LIMIT)
 }
 
 /// Visits no more events than are there now, so that a stream of changes cannot hold the caller.

@@ -24,8 +24,6 @@ use super::stat::Stat;
 use super::{acting, descriptor, events};
 
 const MAX_DIRECTORIES: usize = 65_536;
-/// The system's limit is per user, so most of it is left to that user's other programs.
-const SHARE_OF_LIMIT: usize = 4;
 /// How often the queue is read while nobody waits for a bell.
 const LOOK_EVERY: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 /// Between two readings, so that a busy writer does not wake the thread with every write.
@@ -95,7 +93,7 @@ impl Shared {
     fn start() -> io::Result<Arc<Self>> {
         let shared = Arc::new(Self {
             inotify: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
-            budget: MAX_DIRECTORIES.min(events::watch_limit()? / SHARE_OF_LIMIT),
+            budget: MAX_DIRECTORIES.min(events::watch_allowance()?),
             table: Mutex::default(),
             listener: OnceLock::new(),
         });

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{FileType, Mode, OFlags, makedev, mkdirat, mknodat, openat, symlinkat};
 use rustix::io::Errno;
-use vfs::permission::new_owner;
+use vfs::permission::{check_values, new_owner};
 use vfs::{Cx, Delta, Device, Error, Kind, New, Node, Result, SetAttrs, SetTime, mode};
 
 use super::open_file::Use;
@@ -20,7 +20,7 @@ pub(super) fn make(
     new: New,
     attrs: &SetAttrs,
 ) -> Result<(Node, Delta)> {
-    set_attrs::validate(attrs)?;
+    check_values(attrs)?;
     let mode = attrs.mode.unwrap_or(new.private_mode()) & mode::ALL;
     let (uid, gid) = new_owner(&cx.caller, attrs)?;
     let changes_owner = uid.is_some() || gid.is_some();

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::fs::{AtFlags, Gid, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT, Uid};
-use vfs::permission::require_file;
+use vfs::permission::{check_values, require_file};
 use vfs::{Cx, Delta, Error, Kind, Node, Result, SetAttrs, SetTime, Time, mode};
 
 use super::pinned::Pinned;
@@ -18,7 +18,7 @@ pub(super) fn set_attrs(
     set: &SetAttrs,
     if_ctime: Option<Time>,
 ) -> Result<Delta> {
-    validate(set)?;
+    check_values(set)?;
     acting::to_change(&cx.caller)?;
     let writer = if set.size.is_some() {
         require_file(&node.attrs)?;
@@ -43,18 +43,6 @@ pub(super) fn set_attrs(
         contents::settle(tree, cx, file)?;
     }
     Ok(delta)
-}
-
-/// Refuses values that the kernel would read as "no change" or "now".
-pub(super) fn validate(set: &SetAttrs) -> Result<()> {
-    let is_bad = |time| matches!(time, Some(SetTime::To(t)) if t.nanos >= Time::NANOS_PER_SEC);
-    if [set.uid, set.gid].contains(&Some(u32::MAX)) || is_bad(set.atime) || is_bad(set.mtime) {
-        Err(Error::Invalid)
-    } else if set.size > Some(i64::MAX.cast_unsigned()) {
-        Err(Error::TooLarge)
-    } else {
-        Ok(())
-    }
 }
 
 /// To set the size, `file` must be open for writing.

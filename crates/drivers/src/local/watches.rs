@@ -21,8 +21,6 @@ use super::{descriptor, events};
 
 /// Each keeps an inode in the kernel's memory.
 const MAX_WATCHES: usize = 65_536;
-/// The system's limit is per user, so most of it is left to that user's other programs.
-const SHARE_OF_LIMIT: usize = 4;
 /// Ending a watch queues an event, and the kernel keeps 16,384 of them by default.
 const ENDED_AT_ONCE: usize = 256;
 
@@ -158,7 +156,7 @@ impl Inotify {
     fn new() -> std::io::Result<Self> {
         Ok(Self {
             fd: inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?,
-            budget: MAX_WATCHES.min(events::watch_limit()? / SHARE_OF_LIMIT),
+            budget: MAX_WATCHES.min(events::watch_allowance()?),
             table: Mutex::default(),
             is_reading: AtomicBool::new(false),
             caught_up: Latest::default(),

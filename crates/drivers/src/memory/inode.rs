@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use vfs::extent::MAX_OFFSET;
-use vfs::mode::SET_GID;
 use vfs::permission::{self, require_file, settable_mode};
 use vfs::{
-    Attrs, Caller, Content, Device, Error, Kind, New, Result, Rights, SetAttrs, SetTime, Space,
-    Time,
+    Attrs, Caller, Content, Device, Error, Kind, New, Ownership, Result, Rights, SetAttrs, SetTime,
+    Space, Time,
 };
 
 use super::contents::Contents;
@@ -66,15 +65,14 @@ impl Inode {
         asked: &SetAttrs,
         now: Time,
     ) -> Result<Self> {
-        let (uid, gid) = permission::new_owner(caller, asked)?;
         let dir = &parent.attrs;
-        let inherits_group = dir.mode & SET_GID != 0;
+        let Ownership { uid, gid, mode } = permission::new_ownership(caller, dir, new, asked)?;
         let mut attrs = Attrs {
             kind: new.kind(),
-            mode: 0,
+            mode,
             links: 1,
-            uid: uid.unwrap_or(caller.uid),
-            gid: gid.unwrap_or(if inherits_group { dir.gid } else { caller.gid }),
+            uid,
+            gid,
             size: 0,
             used: 0,
             device: Device::default(),
@@ -85,7 +83,6 @@ impl Inode {
             ctime: now,
             birth: Some(now),
         };
-        attrs.mode = settable_mode(caller, attrs.gid, asked.mode.unwrap_or(new.private_mode()));
         let body = match new {
             New::File => {
                 attrs.size = checked_size(asked.size.unwrap_or(0))?;
@@ -93,17 +90,12 @@ impl Inode {
             }
             New::Directory => {
                 (attrs.links, attrs.size) = (2, DIRECTORY_SIZE);
-                attrs.mode |= dir.mode & SET_GID;
                 Body::Directory(Box::new(Entries::new(dir.file_id)))
             }
             New::Symlink(target) => {
-                check_target(target)?;
                 let len = target.len() as u64;
-                (attrs.mode, attrs.size, attrs.used) = (0o777, len, len);
+                (attrs.size, attrs.used) = (len, len);
                 Body::Symlink(target.into())
-            }
-            New::BlockDevice(_) | New::CharDevice(_) if !caller.is_root() => {
-                return Err(Error::NotPermitted);
             }
             New::BlockDevice(device) | New::CharDevice(device) => {
                 attrs.device = device;
@@ -309,14 +301,4 @@ fn time_to_set(asked: Option<SetTime>, now: Time) -> Result<Option<Time>> {
 
 fn checked_size(size: u64) -> Result<u64> {
     if size <= MAX_OFFSET { Ok(size) } else { Err(Error::TooLarge) }
-}
-
-fn check_target(target: &[u8]) -> Result<()> {
-    if target.len() > New::MAX_TARGET_LEN {
-        Err(Error::NameTooLong)
-    } else if target.is_empty() || target.contains(&0) {
-        Err(Error::Invalid)
-    } else {
-        Ok(())
-    }
 }

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use vfs::{FileKey, Lease, LockMirror, Opened, Result};
+use vfs::{FileKey, Lease, LockMirror, Opened, Result, Uncontested};
 
 use super::tree::{Number, Tree};
-use crate::uncontested::Uncontested;
 
 /// It is counted in its inode's `opens`.
 pub(super) struct Open {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use rpc::xdr::{Decoder, Encoder};
 use vfs::permission::new_owner;
 use vfs::watch::Change;
-use vfs::{At, Cx, Delta, Error, New, Node, Result, SetAttrs};
+use vfs::{At, Cx, Delta, New, Node, Result, SetAttrs};
 
 use super::Remote;
 use super::calls::Request;
@@ -52,11 +52,9 @@ impl Remote {
 /// What servers differ on is settled here.
 fn completed(cx: &Cx, new: New, set: &SetAttrs) -> Result<SetAttrs> {
     let mode = match new {
-        New::Symlink(target) if target.len() > New::MAX_TARGET_LEN => Err(Error::NameTooLong),
-        New::Symlink(target) if target.is_empty() || target.contains(&0) => Err(Error::Invalid),
-        New::Symlink(_) => Ok(0o777),
-        _ => Ok(set.mode.unwrap_or(new.private_mode())),
-    }?;
+        New::Symlink(target) => New::check_target(target).and(Ok(0o777))?,
+        _ => set.mode.unwrap_or(new.private_mode()),
+    };
     let size = set.size.filter(|_| new == New::File);
     wire::require_expressible(set)?;
     let (uid, gid) = new_owner(&cx.caller, set)?;

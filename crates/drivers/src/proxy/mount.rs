@@ -7,7 +7,7 @@ use std::time::Duration;
 use rpc::client::{self, Client, Pipeline, Procedure, WayBack};
 use rpc::portmap::find_port;
 use rpc::xdr::{Decoder, Encoder, Garbage};
-use rpc::{Auth, AuthSys, Refusal};
+use rpc::{AUTH_SYS, Auth, AuthSys, Refusal};
 use vfs::{Attrs, Error, Name};
 
 use super::ProxySettings;
@@ -15,7 +15,6 @@ use super::ids::Ids;
 use super::wire::{self, FSINFO, GETACL, GETATTR, Handle, MNT, NFS, PATHCONF, VERSION};
 
 const NFS_PORT: u16 = 2049;
-const AUTH_SYS: u32 = 1;
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Whatever the upstream claims. The most is what a record holds.
 const MIN_TRANSFER: u32 = 512;

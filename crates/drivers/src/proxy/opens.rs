@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use vfs::{Attrs, Caller, Cx, Error, FileKey, Lease, LockMirror, Opened, Result, Rights};
+use vfs::{
+    Attrs, Caller, Cx, Error, FileKey, Lease, LockMirror, Opened, Result, Rights, Uncontested,
+};
 
 use super::Remote;
 use super::calls::Request;
 use super::nodes::File;
 use super::wire::{Handle, REMOVE};
-use crate::uncontested::Uncontested;
 
 const MAX_LEFTOVERS: usize = 4096;
 

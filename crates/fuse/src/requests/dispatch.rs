@@ -13,12 +13,12 @@ use fuser::{
     ReplyStatfs, ReplyWrite, ReplyXattr, Request, RequestId, TimeOrNow, WriteFlags,
 };
 use vfs::by_name::Removal;
-use vfs::{Kind, New, Rights, SetAttrs, XattrEdit};
+use vfs::{ByteRange, Kind, New, Rights, SetAttrs, XattrEdit};
 
 use super::Requests;
 use crate::attributes::time_to_set;
 use crate::data::Cursor;
-use crate::locking::{self, WHOLE_FILE, Wish};
+use crate::locking::{self, Wish};
 use crate::names::{self, Asked, Place};
 use crate::replies::{self, Described, Reply};
 use crate::xattrs::{self, Bounded};
@@ -291,7 +291,7 @@ impl Filesystem for Requests {
         &self, req: &Request, _: INodeNo, handle: FileHandle, owner: LockOwner, kind: i32, pid: u32,
         may_wait: bool, reply: ReplyEmpty,
     ) {
-        let range = WHOLE_FILE;
+        let range = ByteRange::WHOLE_FILE;
         let Some(mode) = locking::mode(kind) else {
             return reply.send(self.tree.handles.get(handle).and_then(|it| it.unlock(owner, range)));
         };

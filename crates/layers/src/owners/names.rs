@@ -7,10 +7,10 @@
 use std::ops::ControlFlow;
 
 use vfs::mode::SET_GID;
-use vfs::permission::{check_values, new_owner, settable_mode};
+use vfs::permission::{check_values, new_ownership};
 use vfs::{
     Acl, AclKind, At, Cookie, Cx, Delta, Detail, Device, Error, Kind, ListSink, Listed, Name, New,
-    Node, Ownership, Position, Result, Rights, SetAttrs, Stability,
+    Node, Position, Result, Rights, SetAttrs, Stability,
 };
 
 use super::Owners;
@@ -79,30 +79,14 @@ impl Owners {
     }
 
     fn birthright(&self, cx: &Cx, dir: &Real, new: New, asked: &SetAttrs) -> Result<Birthright> {
-        let (caller, kind) = (&cx.caller, new.kind());
-        let (uid, gid) = new_owner(caller, asked)?;
-        let handed_down = dir.attrs.mode & SET_GID;
-        let gid = gid.unwrap_or(if handed_down == 0 { caller.gid } else { dir.attrs.gid });
-        let mut mode = settable_mode(caller, gid, asked.mode.unwrap_or(new.private_mode()));
-        let mut device = Device::default();
-        match new {
-            New::Directory => mode |= handed_down,
-            New::Symlink(target) if target.len() > New::MAX_TARGET_LEN => {
-                return Err(Error::NameTooLong);
-            }
-            New::Symlink(target) if target.is_empty() || target.contains(&0) => {
-                return Err(Error::Invalid);
-            }
-            New::Symlink(_) => mode = 0o777,
-            New::BlockDevice(_) | New::CharDevice(_) if !caller.is_root() => {
-                return Err(Error::NotPermitted);
-            }
-            New::BlockDevice(numbers) | New::CharDevice(numbers) => device = numbers,
-            New::File | New::Socket | New::Fifo => {}
-        }
+        let (mut ownership, kind) =
+            (new_ownership(&cx.caller, &dir.attrs, new, asked)?, new.kind());
+        let device = match new {
+            New::BlockDevice(device) | New::CharDevice(device) => device,
+            _ => Device::default(),
+        };
         let default = self.kept_acl(cx, dir, AclKind::Default)?.filter(|_| kind != Kind::Symlink);
-        mode &= default.as_ref().map_or(!0, |default| default.mode() | !0o777);
-        let ownership = Ownership { uid: uid.unwrap_or(caller.uid), gid, mode };
+        ownership.mode &= default.as_ref().map_or(!0, |default| default.mode() | !0o777);
         Ok(Birthright {
             record: Record { ownership, kind, device },
             access: default.clone().filter(Acl::is_extended),

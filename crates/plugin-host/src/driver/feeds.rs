@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use plugin::Event;
 use vfs::watch::{self, Change, Inbox, Interest, Source};
-use vfs::{ByteRange, FileKey, Lease, LockMirror, LockMode, NodeId, Opened, Result};
+use vfs::{FileKey, Lease, LockMirror, NodeId, Opened, Result, Uncontested};
 
 use crate::convert::{change_in, id_in};
 
@@ -198,7 +198,7 @@ impl Opened for Leasable {
     }
 
     fn mirror(&self) -> Result<Box<dyn LockMirror>> {
-        Ok(Box::new(NoOtherLocks))
+        Ok(Box::new(Uncontested))
     }
 
     fn lease(&self, on_change: Box<dyn Fn() + Send + Sync>) -> Option<Box<dyn Lease>> {
@@ -224,22 +224,5 @@ impl Drop for Leased {
                 leases.remove();
             }
         }
-    }
-}
-
-/// For a driver without `lock`.
-struct NoOtherLocks;
-
-impl LockMirror for NoOtherLocks {
-    fn lock(&self, _: ByteRange, _: LockMode) -> Result<Option<(ByteRange, LockMode)>> {
-        Ok(None)
-    }
-
-    fn test(&self, _: ByteRange, _: LockMode) -> Result<Option<(ByteRange, LockMode)>> {
-        Ok(None)
-    }
-
-    fn unlock(&self, _: ByteRange) -> Result<()> {
-        Ok(())
     }
 }

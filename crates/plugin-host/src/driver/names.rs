@@ -3,15 +3,13 @@
 use std::ops::ControlFlow;
 
 use plugin::{Change, Event};
-use vfs::mode::SET_GID;
-use vfs::permission::new_owner;
+use vfs::permission::{check_values, new_ownership};
 use vfs::{
-    AclKind, At, Attrs, Cookie, Cx, Delta, Error, Kind, Name, New, Node, Position, Result, Rights,
-    SetAttrs, SetTime,
+    AclKind, At, Attrs, Cookie, Cx, Delta, Error, Kind, Name, New, Node, Ownership, Position,
+    Result, Rights, SetAttrs, SetTime,
 };
 
 use super::Driver;
-use super::rules::{check_values, settable_mode};
 use crate::convert::{id_out, new_out, node_out};
 
 pub(super) const MAX_LINKS: u32 = 65_000;
@@ -207,22 +205,10 @@ impl Driver {
 
 /// Leaves the plug-in nothing to decide.
 fn attrs_for(cx: &Cx, dir: &Node, new: New, asked: &SetAttrs) -> Result<SetAttrs> {
-    let caller = &cx.caller;
-    let (uid, gid) = new_owner(caller, asked)?;
-    let inherited = dir.attrs.mode & SET_GID;
-    let gid = gid.unwrap_or(if inherited == 0 { caller.gid } else { dir.attrs.gid });
-    let mode = settable_mode(caller, gid, asked.mode.unwrap_or(new.private_mode()));
-    let mode = match new {
-        New::Directory => mode | inherited,
-        New::Symlink(target) if target.len() > New::MAX_TARGET_LEN => Err(Error::NameTooLong)?,
-        New::Symlink(target) if target.is_empty() || target.contains(&0) => Err(Error::Invalid)?,
-        New::Symlink(_) => 0o777,
-        New::BlockDevice(_) | New::CharDevice(_) if !caller.is_root() => Err(Error::NotPermitted)?,
-        _ => mode,
-    };
+    let Ownership { uid, gid, mode } = new_ownership(&cx.caller, &dir.attrs, new, asked)?;
     let set = SetAttrs {
         mode: Some(mode),
-        uid: uid.or(Some(caller.uid)),
+        uid: Some(uid),
         gid: Some(gid),
         size: asked.size.filter(|_| new == New::File),
         atime: asked.atime.or(Some(SetTime::Now)),

@@ -1,15 +1,14 @@
 //! Who may do what, as on Linux.
 
 use plugin::Event;
-use vfs::extent::MAX_OFFSET;
-use vfs::mode::{self, SET_GID, SET_UID, STICKY};
-use vfs::permission::{self, require_dir, require_file};
-use vfs::{AclKind, Caller, Cx, Error, Kind, Node, Result, Rights, SetAttrs, SetTime, Time};
+use vfs::mode::STICKY;
+use vfs::permission::{
+    self, check_setter, check_values, is_harmless_to_link, require_dir, require_file, settable_mode,
+};
+use vfs::{AclKind, Caller, Cx, Error, Kind, Node, Result, Rights, SetAttrs, SetTime};
 
 use super::Driver;
 use crate::convert::{node_out, set_out, stored};
-
-const GROUP_EXECUTE: u32 = 0o010;
 
 impl Driver {
     pub(super) fn allows(&self, cx: &Cx, node: &Node, wanted: Rights) -> Result<bool> {
@@ -45,12 +44,8 @@ impl Driver {
         if is_protected { Err(Error::NotPermitted) } else { Ok(()) }
     }
 
-    /// As with `protected_hardlinks`, nobody may keep alive another's file that they could not have
-    /// rewritten, or that carries privilege.
     pub(super) fn require_linkable(&self, cx: &Cx, node: &Node) -> Result<()> {
-        let has = |bits| node.attrs.mode & bits == bits;
-        let harmless =
-            node.attrs.kind == Kind::File && !has(SET_UID) && !has(SET_GID | GROUP_EXECUTE);
+        let harmless = is_harmless_to_link(&node.attrs);
         let may =
             obeys(cx, node) || harmless && self.allows(cx, node, Rights::READ | Rights::WRITE)?;
         if may && !node.attrs.is_dir() { Ok(()) } else { Err(Error::NotPermitted) }
@@ -65,16 +60,9 @@ impl Driver {
         if set.size.is_some() {
             self.require_writable_file(cx, node)?;
         }
-        let times = [set.atime, set.mtime];
-        let for_owner = set.mode.or(set.uid).or(set.gid).is_some()
-            || times.iter().any(|time| matches!(time, Some(SetTime::To(_))));
-        let for_root = set.uid.is_some_and(|uid| uid != old.uid)
-            || set.gid.is_some_and(|gid| gid != old.gid && !caller.in_group(gid));
-        if for_owner && !obeys(cx, node) || for_root && !caller.is_root() {
-            return Err(Error::NotPermitted);
-        }
-        if times.contains(&Some(SetTime::Now)) && !obeys(cx, node) {
-            self.require(cx, node, Rights::WRITE)?;
+        let needed = check_setter(old, caller, set)?;
+        if !needed.is_empty() {
+            self.require(cx, node, needed)?;
         }
         check_values(set)?;
 
@@ -112,32 +100,7 @@ pub(super) fn obeys(cx: &Cx, node: &Node) -> bool {
     cx.caller.is_root() || cx.caller.uid == node.stored().uid
 }
 
-/// Only a member of a file's group may make it set-group-id.
-pub(super) fn settable_mode(caller: &Caller, gid: u32, asked: u32) -> u32 {
-    let may_set_gid = caller.is_root() || caller.in_group(gid);
-    asked & if may_set_gid { mode::ALL } else { mode::ALL & !SET_GID }
-}
-
-/// `None` if that is the mode that it has. Set-group-id without group execute grants nothing, and
-/// stays if `caller` could set it.
+/// `None` if that is the mode that it has.
 fn without_set_id(caller: &Caller, node: &Node) -> Option<u32> {
-    let mode = settable_mode(caller, node.attrs.gid, node.attrs.mode) & !SET_UID;
-    let mode = if mode & GROUP_EXECUTE == 0 { mode } else { mode & !SET_GID };
-    (mode != node.attrs.mode).then_some(mode)
-}
-
-/// A driver must not be made to store what it could not give back.
-pub(super) fn check_values(set: &SetAttrs) -> Result<()> {
-    let is_impossible = |time| match time {
-        Some(SetTime::To(Time { nanos, .. })) => nanos >= Time::NANOS_PER_SEC,
-        _ => false,
-    };
-    let names_nobody = [set.uid, set.gid].contains(&Some(u32::MAX));
-    if set.size.is_some_and(|size| size > MAX_OFFSET) {
-        Err(Error::TooLarge)
-    } else if is_impossible(set.atime) || is_impossible(set.mtime) || names_nobody {
-        Err(Error::Invalid)
-    } else {
-        Ok(())
-    }
+    Some(permission::without_set_id(&node.attrs, caller)).filter(|mode| *mode != node.attrs.mode)
 }

@@ -2,11 +2,12 @@
 
 use plugin::{Edit, Event, flags};
 use vfs::mode::STICKY;
+use vfs::permission::settable_mode;
 use vfs::xattr::{MAX_VALUE_LEN, applies_to};
 use vfs::{Acl, AclKind, Cx, Error, Node, Result, Rights, XattrEdit};
 
 use super::Driver;
-use super::rules::{obeys, settable_mode};
+use super::rules::obeys;
 use crate::convert::{USER, edit_out, node_out};
 
 impl Driver {
