@@ -1,8 +1,8 @@
 /* A layer that passes every call on, and changes nothing. It is a starting point for your own:
  * delete the functions that you do not need.
  *
- *   cc -O2 -shared -fPIC -I crates/plugin/include -o passthrough.so
- * examples/passthrough/passthrough.c tabard serve /srv -o layer=plugin:$PWD/passthrough.so */
+ *   cc -O2 -shared -fPIC -I crates/plugin/include -o pass.so examples/passthrough/passthrough.c
+ *   tabard serve /srv -o layer=plugin:$PWD/pass.so */
 
 #include <tabard_plugin.h>
 
