@@ -20,6 +20,7 @@ pub struct Launch {
     binary: PathBuf,
     exports: Option<String>,
     args: Vec<OsString>,
+    environment: Vec<(String, String)>,
     user: Option<(u32, u32)>,
     listen: Vec<IpAddr>,
     port: Option<u16>,
@@ -37,6 +38,11 @@ impl Launch {
     /// Further arguments to `tabard serve`.
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.into(), value.into()));
         self
     }
 
@@ -122,6 +128,7 @@ impl Server {
             binary: binary.into(),
             exports: None,
             args: Vec::new(),
+            environment: Vec::new(),
             user: None,
             listen: vec![Ipv4Addr::LOCALHOST.into()],
             port: None,
@@ -274,7 +281,7 @@ impl Server {
             command.args([format!("--reuid={uid}"), format!("--regid={gid}")]);
             command.args(["--clear-groups", "--inh-caps=-all", "--bounding-set=-all"]);
         }
-        command.arg(&self.launch.binary);
+        command.arg(&self.launch.binary).envs(self.launch.environment.iter().cloned());
         command
     }
 

@@ -34,6 +34,8 @@ pub(crate) fn serve(
     output: Output,
     ready: impl FnOnce() -> Result<(), Failure>,
 ) -> Result<(), Failure> {
+    // Pooled buffers are this long, and most calls touch little of theirs.
+    sys::heap::map_singly_from(net::MAX_RECORD);
     // Handling SIGXFSZ makes a write past `ulimit -f` an error for its client, not a crash.
     let mut signals =
         Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ]).context("cannot handle signals")?;

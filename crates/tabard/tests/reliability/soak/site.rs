@@ -36,7 +36,8 @@ impl Site {
         ));
         let exports = format!("{}/data 127.0.0.1({OPTIONS})", folder.path().display());
         let launch = Server::launch(copy_binary(binary.path())).exports(exports);
-        let server = launch.args(["--lease", LEASE_SECONDS]).start();
+        // Each of glibc's many heaps keeps its own peak, and their sum creeps up like a leak.
+        let server = launch.env("MALLOC_ARENA_MAX", "1").args(["--lease", LEASE_SECONDS]).start();
         server.add_user("alice", USER, USER);
         Self { server, folder, _binary: binary, counts: Mutex::default() }
     }
