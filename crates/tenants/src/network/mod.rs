@@ -36,7 +36,7 @@ use names::Names;
 use tables::Tables;
 
 /// Each is a few rules of the filter.
-pub const MAX_DIRECTORY_SERVERS: usize = 64;
+const MAX_DIRECTORY_SERVERS: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct NetworkSpec<'a> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::parts::Furniture;
 use super::tenant::{Life, Tenant};
 use super::{Node, Plan, Refusal};
 use crate::name::Name;
@@ -80,7 +81,8 @@ impl Tenant {
         self.folder.fill(&record, &plan.files)?;
         self.create_volumes(size, record.ids.root())?;
         let furniture = self.furnish(&record.terms)?;
-        let warnings = self.check(&record, &self.folder.config(), Some(&furniture.network))?;
+        let Furniture { volume, network, .. } = &furniture;
+        let warnings = self.check(&record, &self.folder.config(), volume, Some(network))?;
         self.start(life, &furniture)?;
         self.store(record.in_phase(Phase::Active)).map(|()| warnings)
     }

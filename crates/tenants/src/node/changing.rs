@@ -71,7 +71,7 @@ impl Tenant {
         if new.files != old.files {
             self.limit(&old.record.terms)?;
             let network = was_running.then(|| self.network(&old.record.terms)).transpose()?;
-            warnings = self.check(&new.record, &draft, network.as_ref())?;
+            warnings = self.check(&new.record, &draft, &self.volume()?, network.as_ref())?;
         }
         let old_size = size.map(|size| self.resize(life, size)).transpose()?;
 

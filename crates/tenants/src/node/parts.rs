@@ -111,9 +111,10 @@ impl Tenant {
         &self,
         record: &Record,
         config: &Path,
+        volume: &Storage,
         network: Option<&Network>,
     ) -> Result<String, Refusal> {
-        let room = Room { volume: &self.volume()?, state: None, network, config };
+        let room = Room { volume, state: None, network, config };
         self.confined(record, &room, &self.machine.program.to_check(), sandbox::run)
     }
 
@@ -186,7 +187,7 @@ impl Tenant {
 }
 
 pub(super) struct Furniture {
-    volume: Storage,
+    pub volume: Storage,
     state: Storage,
     pub network: Network,
 }
