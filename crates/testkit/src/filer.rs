@@ -1,7 +1,6 @@
 //! NFS-Ganesha, as a filer to put Tabard in front of.
 
-use std::fs;
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
@@ -9,18 +8,16 @@ use tempfile::TempDir;
 
 use crate::client::nfs3::Nfs3;
 use crate::client::rpc::{Auth, Client, Route};
+use crate::ganesha::{self, MOUNT_PORT, NFS_PORT, RPCBIND_PORT};
 use crate::namespace::is_isolated;
-use crate::{shell, wait_for};
-
-const NFS_PORT: u16 = 3049;
-const MOUNT_PORT: u16 = 3050;
-const RPCBIND_PORT: u16 = 111;
+use crate::{shell, wait_for_port};
 
 /// Exports one folder over NFSv3, to reserved ports, and registers with an rpcbind of its own.
 pub struct Filer {
     folder: PathBuf,
-    state: TempDir,
+    command: Command,
     server: Option<Child>,
+    _state: TempDir,
 }
 
 impl Filer {
@@ -45,8 +42,8 @@ impl Filer {
             "#,
             state.path()
         );
-        fs::write(state.path().join("ganesha.conf"), settings).expect("writing the settings");
-        let mut filer = Self { folder: folder.into(), state, server: None };
+        let command = ganesha::command(state.path(), &settings);
+        let mut filer = Self { folder: folder.into(), command, server: None, _state: state };
         filer.restart();
         filer
     }
@@ -69,12 +66,8 @@ impl Filer {
 
     pub fn restart(&mut self) {
         self.kill();
-        let mut command = Command::new("/usr/bin/ganesha.nfsd");
-        command.args(["-F", "-N", "NIV_CRIT", "-L", "STDERR"]);
-        command.arg("-f").arg(self.state.path().join("ganesha.conf"));
-        command.arg("-p").arg(self.state.path().join("pid"));
-        self.server = Some(command.spawn().expect("starting Ganesha"));
-        [NFS_PORT, MOUNT_PORT].into_iter().for_each(wait_for_port);
+        self.server = Some(self.command.spawn().expect("starting Ganesha"));
+        ganesha::wait_until_listening();
         self.client(Auth::None).null().expect("an answer from Ganesha");
     }
 }
@@ -83,8 +76,4 @@ impl Drop for Filer {
     fn drop(&mut self) {
         self.kill();
     }
-}
-
-fn wait_for_port(port: u16) {
-    wait_for(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
 }

@@ -5,6 +5,7 @@ pub mod client;
 mod cluster;
 mod etcd;
 mod filer;
+pub mod ganesha;
 mod guest;
 mod kdc;
 mod mirror;
@@ -16,6 +17,7 @@ pub mod smb;
 mod storage;
 mod web;
 
+use std::net::{Ipv4Addr, TcpStream};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -47,4 +49,9 @@ pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         sleep(Duration::from_millis(5));
     }
+}
+
+/// On loopback.
+pub fn wait_for_port(port: u16) {
+    wait_for(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
 }

@@ -1,18 +1,14 @@
 //! NFS-Ganesha, set up to use as little CPU as it can.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::thread::available_parallelism;
 
 use tempfile::TempDir;
-use testkit::{Kdc, shell};
+use testkit::ganesha::{self, MOUNT_PORT, NFS_PORT, RPCBIND_PORT};
+use testkit::{Kdc, shell, wait_for_port};
 
-use super::process::{Daemon, wait_for_port};
-
-pub(crate) const NFS_PORT: u16 = 3049;
-pub(crate) const MOUNT_PORT: u16 = 3050;
-const RPCBIND_PORT: u16 = 111;
+use super::process::Daemon;
 
 pub(crate) struct Ganesha {
     server: Daemon,
@@ -29,14 +25,10 @@ impl Ganesha {
         wait_for_port(RPCBIND_PORT);
 
         let state = tempfile::tempdir().expect("making a folder");
-        let settings = state.path().join("ganesha.conf");
-        fs::write(&settings, configuration(folder, state.path(), keytab))
-            .expect("writing the settings");
-        let mut command = Command::new("ganesha.nfsd");
-        command.args(["-F", "-N", "NIV_CRIT", "-L", "STDERR", "-f"]).arg(settings);
-        command.env("KRB5RCACHEDIR", state.path());
-        let server = Daemon::start(command.arg("-p").arg(state.path().join("pid")));
-        [NFS_PORT, MOUNT_PORT].into_iter().for_each(wait_for_port);
+        let settings = configuration(folder, state.path(), keytab);
+        let mut command = ganesha::command(state.path(), &settings);
+        let server = Daemon::start(command.env("KRB5RCACHEDIR", state.path()));
+        ganesha::wait_until_listening();
         Self { server, _rpcbind: rpcbind, _state: state }
     }
 

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use serde::de::DeserializeOwned;
-use testkit::Server;
+use testkit::{Server, ganesha};
 
-use super::ganesha::{self, Ganesha};
+use super::ganesha::Ganesha;
 use super::policy::{CALLER, Policy};
 
 /// A server, as the load generator is told of it.

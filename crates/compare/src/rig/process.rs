@@ -1,7 +1,6 @@
 //! Running other processes, and reading what they use.
 
 use std::fs;
-use std::net::{Ipv4Addr, TcpStream};
 use std::process::{Child, Command};
 use std::time::Duration;
 
@@ -34,10 +33,6 @@ impl Drop for Daemon {
         // Should this fail, the end of the namespace does the same.
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
-}
-
-pub(crate) fn wait_for_port(port: u16) {
-    wait_for(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
 }
 
 /// In user and kernel mode, by all the threads that the process has had.

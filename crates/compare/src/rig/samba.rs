@@ -5,10 +5,10 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
-use testkit::shell;
 use testkit::smb::PASSWORD;
+use testkit::{shell, wait_for_port};
 
-use super::process::{Daemon, wait_for_port};
+use super::process::Daemon;
 use super::realm::USER;
 use super::smbclient::SHARE;
 

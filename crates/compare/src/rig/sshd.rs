@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use tempfile::TempDir;
-use testkit::{Kdc, shell};
+use testkit::{Kdc, shell, wait_for_port};
 
-use super::process::{Daemon, wait_for_port};
+use super::process::Daemon;
 use super::realm::USER;
 
 const PORT: u16 = 3022;

@@ -7,6 +7,7 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
+use testkit::ganesha::{MOUNT_PORT, NFS_PORT};
 use testkit::{Server, shell};
 
 use super::{Run, in_turns};
@@ -15,7 +16,7 @@ use crate::report::table::Table;
 use crate::rig::client::Client;
 use crate::rig::disks::Disk;
 use crate::rig::fuse::Mount;
-use crate::rig::ganesha::{Ganesha, MOUNT_PORT, NFS_PORT};
+use crate::rig::ganesha::Ganesha;
 use crate::rig::make_directory;
 use crate::rig::policy::{CALLER, Policy};
 use files::Files;

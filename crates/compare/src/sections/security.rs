@@ -71,7 +71,7 @@ pub(super) fn measure(run: &Run) -> String {
     let kinds = [(Files::Large { mebibytes }, synced), (Files::Small { count }, unsynced)];
     let [large, small] = kinds.map(|(files, ours)| {
         let over_nfs = |target, protection| files.over_nfs(run, &realm, &disk, target, protection);
-        in_turns(run, files, |contender| match contender {
+        take_turns(run, files, |contender| match contender {
             Contender::Tabard(protection) => over_nfs(Target::tabard(&tabard, ours), protection),
             Contender::Ganesha(protection) => {
                 over_nfs(Target::ganesha(&ganesha, theirs), protection)
@@ -95,7 +95,7 @@ pub(super) fn measure(run: &Run) -> String {
 
 /// Each round starts with another contender. The two that must be told apart to 10% take the least
 /// time, and have three turns in each.
-fn in_turns(run: &Run, files: Files, take: impl Fn(Contender) -> Turn) -> Turns {
+fn take_turns(run: &Run, files: Files, take: impl Fn(Contender) -> Turn) -> Turns {
     let (sys, krb5) = (Contender::Tabard(Protection::Sys), Contender::Tabard(Protection::Krb5));
     let mut order = Vec::from(CONTENDERS);
     if matches!(files, Files::Large { .. }) {

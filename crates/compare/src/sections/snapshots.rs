@@ -11,7 +11,7 @@ use std::time::Instant;
 use tempfile::TempDir;
 use testkit::shell;
 
-use super::Run;
+use super::{Run, in_turns};
 use crate::report::numbers::{figure, verdict};
 use crate::rig::fuse::Mount;
 
@@ -46,8 +46,9 @@ impl Desk<'_> {
         self.folder.path().join(name)
     }
 
-    fn rounds(&self) -> usize {
-        self.run.scale(3, 1)
+    fn in_turns<T, const N: usize>(&self, sample: impl FnMut(usize) -> T) -> [Vec<T>; N] {
+        let mut samples = in_turns(self.run.scale(3, 1), N, sample);
+        std::array::from_fn(|contender| std::mem::take(&mut samples[contender]))
     }
 
     /// The text of a command.
@@ -90,13 +91,4 @@ fn seconds(script: &str) -> f64 {
 /// The last cells of a row: a ratio, the least that it should be, and whether it is.
 fn against(ratio: f64, target: f64) -> [String; 3] {
     [figure(ratio), target.to_string(), verdict(ratio >= target)]
-}
-
-/// Runs each contender in every round, with another going first, and returns their results.
-fn in_turns<T, const N: usize>(rounds: usize, mut run: impl FnMut(usize) -> T) -> [Vec<T>; N] {
-    let mut results = std::array::from_fn(|_| Vec::new());
-    for contender in (0..rounds).flat_map(|round| (0..N).map(move |place| (round + place) % N)) {
-        results[contender].push(run(contender));
-    }
-    results
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use testkit::{MockMirror, shell};
 
-use super::{Desk, against, in_turns, new_folder, seconds};
+use super::{Desk, against, new_folder, seconds};
 use crate::report::numbers::{figure, median, verdict, whole};
 use crate::report::table::Table;
 
@@ -19,7 +19,7 @@ pub(super) fn measure(desk: &Desk, repository: &Path) -> String {
 
     // ext4 is slow to reuse inodes that it has just freed, so nothing is removed between turns.
     let mut outputs = Vec::new();
-    let turns = in_turns(desk.rounds(), |contender| {
+    let turns = desk.in_turns(|contender| {
         let folder = new_folder();
         let out = folder.path().join("out");
         let script = match contender {

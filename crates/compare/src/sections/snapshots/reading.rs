@@ -4,7 +4,7 @@ use std::path::Path;
 
 use testkit::{WebServer, shell};
 
-use super::{Desk, against, in_turns, seconds};
+use super::{Desk, against, seconds};
 use crate::report::numbers::{figure, median};
 use crate::report::table::Table;
 
@@ -37,7 +37,7 @@ pub(super) fn measure(desk: &Desk, repository: &Path) -> String {
     let mut table =
         Table::new(["Cold read", "Mount, MiB/s", "curl, MiB/s", "Ratio", "Target", "Met"]);
     let mut compare = |link: &str| {
-        let times = in_turns(desk.rounds(), |contender| {
+        let times = desk.in_turns(|contender| {
             if contender == 1 {
                 return seconds(&format!(
                     "curl -fs --noproxy '*' -o /dev/null {}/file",

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use testkit::{WebServer, shell};
 
-use super::{Desk, against, in_turns};
+use super::{Desk, against};
 use crate::report::numbers::{figure, median, whole};
 use crate::report::table::Table;
 use crate::rig::process::{cpu_time, with_children};
@@ -89,7 +89,7 @@ fn list_objects(desk: &Desk, repository: &Path) -> String {
 }
 
 fn race<const N: usize>(desk: &Desk, servers: [WebServer; N]) -> [Rates; N] {
-    in_turns(desk.rounds(), |contender| load(desk, &servers[contender])).map(|runs| {
+    desk.in_turns(|contender| load(desk, &servers[contender])).map(|runs| {
         let middle = |part: fn(&Rates) -> f64| median(runs.iter().map(part));
         Rates {
             requests: middle(|run| run.requests),
