@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use exports::{Entry, Export};
+use exports::{Entry, Export, Table};
 use rpc::Gss;
 use smb::auth::Authenticator;
 use sys::gss::{Acceptor, Cause, Error, SONAME, system_keytab};
@@ -53,9 +53,10 @@ pub(crate) fn open_for_smb(
     auth: &Authenticator,
     named: Option<&Path>,
     replays: Option<&Path>,
-    exports: &[Export],
+    table: &Table,
 ) {
-    let mut shares = entries(exports).filter(|entry| entry.options.smb.is_some());
+    let entries = table.exports().flat_map(|export| &export.entries);
+    let mut shares = entries.filter(|entry| entry.options.smb.is_some());
     let is_named = named.is_some() || confined::has_keytab();
     if shares.any(|entry| is_named || entry.options.offers_kerberos()) {
         open_keytab(named, "cifs", |keytab| auth.open_keytab(keytab, replays)).ok();

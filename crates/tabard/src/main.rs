@@ -3,6 +3,7 @@
 mod accounts;
 mod answer;
 mod audits;
+mod background;
 mod bench;
 mod check;
 mod cli;
@@ -13,6 +14,7 @@ mod explain;
 mod failure;
 mod grant;
 mod kerberos;
+mod layout;
 mod logging;
 mod machine;
 mod manual;

@@ -1,16 +1,4 @@
-//! The state folder of a running server.
-//!
-//! | File | Holds |
-//! |---|---|
-//! | `format` | The folder's version. |
-//! | `handle.key` | The secret behind every file handle: 32 bytes, and 16 that show damage. |
-//! | `index.redb` | Where files were last seen. It may be deleted. |
-//! | `clients/` | Who may reclaim opens and locks after a restart. |
-//! | `grants/` | Job grants, and the socket for `grant`. |
-//! | `kerberos.replays` | The logins of the last minutes, in the Kerberos library's format. |
-//! | `smb/users` | SMB users and their passwords' hashes. A tenant has a `smb/control` for them. |
-//! | `snapshots/` | The newest roots and the revocations that were seen, and cached objects. |
-//! | `control` | The socket for `status` and `reload`. |
+//! The state folder of a running server. `docs/running.md` lists what it holds.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
@@ -105,6 +93,7 @@ pub(crate) fn refuse_newer(folder: &Path) -> Result<(), Failure> {
     }
 }
 
+/// The secret behind every file handle: 32 bytes, and 16 that show damage.
 fn new_key() -> io::Result<Vec<u8>> {
     let mut key = [0; 32];
     // Up to 256 bytes always arrive whole (getrandom(2)).

@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use activity::Protocol;
 use serde::{Deserialize, Serialize};
 
+use crate::layout::joined;
 use crate::snapshot::SnapshotStatus;
 
 #[derive(Serialize, Deserialize)]
@@ -183,8 +184,4 @@ impl fmt::Display for SmbStatus {
         }
         Ok(())
     }
-}
-
-pub(crate) fn joined(items: &[impl fmt::Display], separator: &str) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(separator)
 }

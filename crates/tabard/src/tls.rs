@@ -10,6 +10,7 @@ use exports::{Entry, Export};
 use net::{Tls, TlsError};
 use serde::Deserialize;
 
+use crate::background;
 use crate::failure::{Context, Failure};
 
 /// How often the files are looked at. A change is taken up once two looks agree.
@@ -87,8 +88,7 @@ pub(crate) fn reload(tls: &Tls) -> Result<(), Failure> {
 /// Takes up changes to the files for as long as the server lives.
 pub(crate) fn follow(tls: &Arc<Tls>) -> Result<(), Failure> {
     let tls = Arc::downgrade(tls);
-    let thread = thread::Builder::new().name("certificates".into());
-    thread.spawn(move || look_again_and_again(&tls)).map(drop).context("cannot start a thread")
+    background::spawn("certificates", move || look_again_and_again(&tls))
 }
 
 fn look_again_and_again(tls: &Weak<Tls>) {

@@ -11,9 +11,9 @@ use smb::auth::{Account, UserError, UserFile};
 use zeroize::Zeroizing;
 
 use crate::failure::{Context, Failure};
+use crate::layout::joined;
 use crate::output::Output;
 use crate::settings::Settings;
-use crate::status::joined;
 use crate::tenant::Aim;
 use tenant::Order;
 

@@ -14,6 +14,7 @@ use web::http::StatusCode;
 
 use super::Report;
 use crate::answer::Answer;
+use crate::background;
 use crate::control::{self, SOCKET};
 use crate::failure::{Context, Failure};
 use crate::node::server::{self, Reach};
@@ -130,8 +131,7 @@ pub(crate) fn listen(state: &Path) -> Result<(), Failure> {
     let listener = control::listen(&folder)?;
     let obey = move |order| Some(obey(&file, order));
     let take_orders = move || control::take_orders(&listener, MAX_ORDER_BYTES as u64, obey);
-    let thread = std::thread::Builder::new().name("users".into()).spawn(take_orders);
-    thread.map(drop).context("cannot start a thread")
+    background::spawn("users", take_orders)
 }
 
 fn obey(file: &UserFile, order: Order) -> Result<Report, Refusal> {

@@ -7,7 +7,7 @@ use exports::{Admitted, Location, Visitor, spelling};
 use serde::Serialize;
 use vfs::Rights;
 
-use crate::status::joined;
+use crate::layout::joined;
 
 #[derive(Serialize)]
 pub(crate) struct Explanation {

@@ -11,6 +11,7 @@ use grants::Grants;
 
 use super::desk::{self, MAX_ORDER_BYTES, Order};
 use super::{Setback, patiently};
+use crate::background;
 use crate::control;
 use crate::failure::{Context, Failure};
 
@@ -27,8 +28,7 @@ pub(super) fn listen(state: &Path, grants: Arc<Grants>) -> Result<(), Failure> {
     let listener = control::listen(&state.join(FOLDER))?;
     let obey = move |order| Some(desk::obey(&grants, order, |change| tracing::info!("{change}")));
     let take_orders = move || control::take_orders(&listener, MAX_ORDER_BYTES as u64, obey);
-    let thread = std::thread::Builder::new().name("grants".into()).spawn(take_orders);
-    thread.map(drop).context("cannot start a thread")
+    background::spawn("grants", take_orders)
 }
 
 pub(super) struct Local {

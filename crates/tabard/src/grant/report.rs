@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use grants::{Added, Grant, Moment, Removed, Term};
 use serde::Serialize;
 
-use crate::status::joined;
+use crate::layout::joined;
 
 #[derive(Serialize)]
 pub(super) struct Report<T>(pub T);

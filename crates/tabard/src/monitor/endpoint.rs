@@ -12,9 +12,9 @@ use web::http::StatusCode;
 use super::report::one_line;
 use super::{Findings, exposition};
 use crate::failure::{Context, Failure};
+use crate::layout::joined;
 use crate::serve::ports::{Choice, Ports};
 use crate::settings::Settings;
-use crate::status::joined;
 
 /// A connection may hold a copy of the page.
 const LIMITS: Limits =

@@ -1,13 +1,14 @@
 //! What one process says of itself. A tenant sends this to its node.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use activity::{Counts, MAX_NAME_BYTES};
 use serde::{Deserialize, Serialize};
 use snapshot::read::Reader;
 use tenants::sandbox::printable;
 
+use crate::layout::date;
 use crate::node::replies::Summary;
 
 const MAX_PROBLEM_BYTES: usize = 1000;
@@ -79,9 +80,7 @@ impl Report {
         match &root {
             Err(why) => self.problems.push(format!("{name} has no trusted root: {why}")),
             Ok(Signature { expires, .. }) if *expires <= now() => {
-                let at =
-                    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(*expires));
-                self.problems.push(format!("{name} expired at {at}"));
+                self.problems.push(format!("{name} expired at {}", date(*expires)));
             }
             Ok(_) => {}
         }

@@ -21,14 +21,15 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use clap::Args;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use tenants::Node;
 
+use crate::background::spawn;
 use crate::control;
 use crate::failure::{Context, Failure};
 use crate::monitor::{self, MetricsFlag};
+use crate::serve::resources::raise_open_files;
 use crate::settings::Settings;
 use crate::tenant::NodeVerb;
 use api::ApiArgs;
@@ -75,8 +76,7 @@ pub(crate) fn node(args: &NodeArgs, settings: &Settings) -> Result<(), Failure> 
         ));
     }
     // Each tenant takes a descriptor here, and inherits the limit.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    raise_open_files();
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGTERM]).context("cannot handle signals")?;
 
     let state = settings.state()?;
@@ -159,8 +159,4 @@ fn keep_up(node: &Node, is_alone: bool) {
         }
         last_error = error;
     }
-}
-
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Failure> {
-    thread::Builder::new().name(name.into()).spawn(work).map(drop).context("cannot start a thread")
 }

@@ -16,13 +16,14 @@ use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
+use crate::background;
 use crate::control::{self, MAX_ORDER_BYTES, Order, Reply};
 use crate::failure::{Context, Failure};
+use crate::layout::joined;
 use crate::monitor;
 use crate::output::Output;
 use crate::plan::Plan;
 use crate::settings::Settings;
-use crate::status::joined;
 use crate::systemd;
 pub(crate) use resources::check_limits;
 use running::Running;
@@ -47,10 +48,9 @@ pub(crate) fn serve(
     let exports = running.exports.current().exports().count();
     let running = Arc::new(Mutex::new(Some(running)));
     let controlled = Arc::clone(&running);
-    std::thread::Builder::new()
-        .name("control".into())
-        .spawn(move || control::take_orders(&listener, MAX_ORDER_BYTES, |it| obey(&controlled, it)))
-        .context("cannot start a thread")?;
+    background::spawn("control", move || {
+        control::take_orders(&listener, MAX_ORDER_BYTES, |it| obey(&controlled, it));
+    })?;
     ready()?;
     systemd::serving(exports);
     for signal in &mut signals {

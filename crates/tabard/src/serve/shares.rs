@@ -12,10 +12,11 @@ use smb::auth::{Authenticator, UserFile, Users};
 use super::ports::{Choice, Ports};
 use crate::failure::{Context, Failure};
 use crate::kerberos;
+use crate::layout::joined;
 use crate::plan::Plan;
 use crate::settings::{Settings, Signing};
 use crate::state::State;
-use crate::status::{SessionStatus, SmbStatus, joined};
+use crate::status::{SessionStatus, SmbStatus};
 
 pub(super) struct Shares {
     exports: Arc<Live>,
@@ -78,9 +79,13 @@ impl Shares {
         let Some(smb) = ready.as_ref().map(|ready| &ready.0).or(self.smb.as_ref()) else {
             return Ok(());
         };
-        let exports: Vec<Export> = self.exports.current().exports().cloned().collect();
         let (keytab, replays) = (settings.keytab.as_deref(), state.replays_file());
-        kerberos::open_for_smb(smb.authenticator(), keytab, Some(&replays), &exports);
+        kerberos::open_for_smb(
+            smb.authenticator(),
+            keytab,
+            Some(&replays),
+            &self.exports.current(),
+        );
         smb.review_trees();
         let Some(Ready(smb, addresses, sockets)) = ready else { return Ok(()) };
         for socket in sockets {

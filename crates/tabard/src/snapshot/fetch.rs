@@ -4,7 +4,6 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, UNIX_EPOCH};
 
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount};
@@ -14,6 +13,7 @@ use snapshot::read::{self, Progress, Reader, Snapshot};
 use super::progress::{extent, showing};
 use super::reading::{OriginArgs, RepositoryArgs, library};
 use crate::failure::Failure;
+use crate::layout::date;
 use crate::output::Output;
 use crate::serve::resources::raise_open_files;
 use crate::settings::Settings;
@@ -70,14 +70,13 @@ fn run(
     let fetched = || (progress.objects.load(Relaxed), progress.bytes.load(Relaxed));
     let snapshot = showing(|| describe(fetched()), || job(&progress))?;
     let (root, totals) = (snapshot.root(), snapshot.tree().directory.totals);
-    let expires = UNIX_EPOCH + Duration::from_secs(root.expires());
     let (objects_fetched, bytes_fetched) = fetched();
     output.report(&Report {
         done,
         key: root.key.to_string(),
         name: root.name.to_string(),
         serial: snapshot.serial(),
-        expires: humantime::format_rfc3339_seconds(expires).to_string(),
+        expires: date(root.expires()),
         entries: totals.entries,
         bytes: totals.bytes,
         objects_fetched,

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount};
@@ -17,6 +17,7 @@ use snapshot::{Address, RepositoryName};
 use super::key;
 use super::progress::{extent, showing};
 use crate::failure::Failure;
+use crate::layout::date;
 use crate::output::Output;
 use crate::settings::Settings;
 use crate::span::Span;
@@ -171,14 +172,13 @@ impl Report {
         let Published { root, collected } = published;
         let path = to.canonicalize().unwrap_or_else(|_| to.to_owned());
         let url = format!("file://{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED));
-        let expires = UNIX_EPOCH + Duration::from_secs(root.expires());
         let count = |counter: &AtomicU64| counter.load(Relaxed);
         Self {
             address: Address { key: root.key, name: root.name.clone(), url }.to_string(),
             key: root.key.to_string(),
             name: root.name.to_string(),
             serial: root.serial,
-            expires: humantime::format_rfc3339_seconds(expires).to_string(),
+            expires: date(root.expires()),
             entries: root.tree.directory.totals.entries,
             bytes: root.tree.directory.totals.bytes,
             skipped: count(&progress.skipped),

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
 
 use drivers::{Automount, Host};
 use exports::{Entry, Export, Reading, Source};
@@ -14,6 +13,7 @@ use vfs::Fs;
 
 use super::library;
 use crate::failure::{Context, Failure};
+use crate::layout::date;
 use crate::settings::Settings;
 
 #[derive(Default)]
@@ -137,12 +137,11 @@ struct MirrorStatus {
 impl SnapshotStatus {
     fn of(reader: &Reader) -> Self {
         let status = reader.status();
-        let date = |at| humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(at));
         let mirrors = status.mirrors.into_iter();
         Self {
             address: reader.origin().address.to_string(),
             serial: status.serial,
-            expires: status.expires.map(|at| date(at).to_string()),
+            expires: status.expires.map(date),
             trouble: status.trouble.map(|error| error.to_string()),
             mirrors: mirrors
                 .map(|it| MirrorStatus { url: it.url, serial: it.serial, fault: it.fault })

@@ -23,7 +23,6 @@ use crate::output::Output;
 use crate::{control, node};
 pub(crate) use aim::Aim;
 pub(crate) use nodes::{NodeVerb, change_node, is_a_nodes, overview};
-pub(crate) use report::write_table;
 
 const ASK_AFTER_TASK_EVERY: Duration = Duration::from_millis(100);
 /// For a node that has only just been started.

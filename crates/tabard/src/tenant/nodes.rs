@@ -7,9 +7,10 @@ use clap::Subcommand;
 use tenants::Name;
 
 use super::ask;
-use super::report::{write_table, write_tenants};
+use super::report::write_tenants;
 use crate::control;
 use crate::failure::Failure;
+use crate::layout::write_table;
 use crate::node::cluster::name;
 use crate::node::order::{NodeChange, Order};
 use crate::node::replies::{NodeChanged, NodeOutcome, Overview};

@@ -7,8 +7,9 @@ use exports::{Rate, Size};
 use tenants::Terms;
 use tenants::transfer::Copied;
 
+use crate::layout::{joined, write_table};
 use crate::node::replies::{Changed, Details, LastFailure, Listing, Metrics, State, Summary};
-use crate::status::{ExportStatus, joined};
+use crate::status::ExportStatus;
 
 impl Display for State {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -52,16 +53,6 @@ pub(super) fn write_tenants(f: &mut Formatter<'_>, tenants: &[Summary]) -> fmt::
     let mut rows = vec![heads.map(String::from).collect()];
     rows.extend(tenants.iter().map(row));
     write_table(f, &rows)
-}
-
-/// The first row says how many columns there are.
-pub(crate) fn write_table(f: &mut Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    rows.iter().try_for_each(|row| {
-        let cells: Vec<_> = row.iter().zip(&widths).map(|(it, &to)| format!("{it:to$}")).collect();
-        writeln!(f, "{}", cells.join("  ").trim_end())
-    })
 }
 
 impl Display for Changed {

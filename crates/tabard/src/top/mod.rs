@@ -14,6 +14,7 @@ use activity::Sample;
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
+use crate::background;
 use crate::control::{Order, Reply};
 use crate::failure::{Context, Failure};
 use crate::node::server::senseless;
@@ -64,8 +65,7 @@ pub(crate) fn top(args: &Top, settings: &Settings, output: Output) -> Result<(),
         let (tell, texts) = mpsc::channel();
         // The server may be restarting, so a failure is only shown.
         let mut next = move || watcher.next().map_or_else(|it| it.to_string(), |it| it.to_string());
-        let watch = move || while tell.send(next()).is_ok() {};
-        thread::Builder::new().spawn(watch).context("cannot start a thread")?;
+        background::spawn("watcher", move || while tell.send(next()).is_ok() {})?;
         return Screen::open().and_then(|it| it.show(&texts)).context("cannot use the terminal");
     }
     let count = args.count.unwrap_or(1);

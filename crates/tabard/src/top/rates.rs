@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
-use activity::{MAX_CALLERS, Protocol, Sample, Totals, Traffic};
+use activity::{MAX_CALLERS, MAX_NAME_BYTES, Protocol, Sample, Totals, Traffic};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::Reading;
-use crate::tenant::write_table;
+use crate::layout::write_table;
 
 const HEADS: [&str; 10] = [
     "CLIENT",
@@ -151,8 +151,9 @@ impl fmt::Display for Overview {
             let user = format!("{:.MAX_USER_CHARS$}", user.as_deref().unwrap_or("-"));
             let protocol = protocol.map_or("-", Protocol::name);
             let (client, connections) = (client.to_string(), connections.to_string());
-            let export = export.as_deref().unwrap_or("-");
-            rows.push(rates.cells([&client, &connections, &user, protocol], export));
+            // A tenant may send a name of any length.
+            let export = format!("{:.MAX_NAME_BYTES$}", export.as_deref().unwrap_or("-"));
+            rows.push(rates.cells([&client, &connections, &user, protocol], &export));
         }
         write_table(f, &rows)
     }
@@ -198,5 +199,15 @@ all        3                       11.0     0.0       11.00 KiB  0 B        0.50
 "
         );
         assert!(table(&earlier, sample(2, 2, [0, 14])).contains("bob    smb       7.0 "));
+    }
+
+    #[test]
+    fn a_tenants_long_names_are_cut() {
+        let mut later = sample(1, 1, [1, 1]);
+        let caller = &mut later.callers[0];
+        (caller.user, caller.export) = ("y".repeat(1 << 16), "z".repeat(1 << 16));
+        let text = table(&Sample::default(), later);
+        let shown = ['y', 'z'].map(|letter| text.matches(letter).count());
+        assert_eq!(shown, [MAX_USER_CHARS, MAX_NAME_BYTES]);
     }
 }

@@ -22,6 +22,7 @@ use web::files::{Body, Content, Found, Refusal, Site};
 use web::http::StatusCode;
 
 use super::Door;
+use crate::background;
 use crate::failure::{Context, Failure};
 use crate::monitor::{self, MetricsFlag, Report, Signature};
 use crate::output::Output;
@@ -77,8 +78,7 @@ pub(crate) fn serve_mirror(
         most_files: MAX_KEPT_FILES.min(open_files / 8),
     });
     let swept = Arc::downgrade(&mirror);
-    let sweeper = thread::Builder::new().name("sweeper".into());
-    sweeper.spawn(move || sweep(&swept)).context("cannot start a thread")?;
+    background::spawn("sweeper", move || sweep(&swept))?;
     let watched = path.clone();
     let _metrics = monitor::open(settings, move || report(&watched).into())?;
     let door = Door { listen, is_local_by_default: false, port: *port, connections };

@@ -17,9 +17,9 @@ use signal_hook::iterator::Signals;
 use web::files::{Limits, Server, Site};
 
 use crate::failure::{Context, Failure};
+use crate::layout::joined;
 use crate::output::Output;
 use crate::serve::ports::{Choice, Ports};
-use crate::status::joined;
 pub(crate) use gateway::{Gateway, gateway};
 pub(crate) use mirror::{MirrorServe, serve_mirror};
 
