@@ -42,8 +42,9 @@ const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 10);
 /// Where the volume is, from the node's folder.
 const VOLUME: &str = "state/tenants/acme/volume/files";
 
+/// scripts/test-vm names an optimised build, since a debug one crawls in an emulated guest.
 fn node() -> Node {
-    Node::start_with_machines(TABARD)
+    Node::start_with_machines(&std::env::var("TABARD_TEST_BINARY").unwrap_or(TABARD.into()))
 }
 
 /// Boards `acme` at [`ADDRESS`].
