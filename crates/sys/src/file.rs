@@ -8,6 +8,21 @@ use rustix::io::{Errno, Result};
 
 use crate::errno::checked;
 
+/// Whether a file's first page is in the kernel's cache. Only the file's owner and root are told
+/// the truth.
+pub fn starts_in_memory(file: BorrowedFd) -> Result<bool> {
+    let (anywhere, fd) = (std::ptr::null_mut(), file.as_raw_fd());
+    // SAFETY: the kernel chooses the place, and nothing reads through the mapping.
+    let page = unsafe { libc::mmap(anywhere, 1, libc::PROT_READ, libc::MAP_PRIVATE, fd, 0) };
+    checked(-i32::from(page == libc::MAP_FAILED))?;
+    let mut state = 0;
+    // SAFETY: the mapping is one page, for which the call writes one byte.
+    let asked = checked(unsafe { libc::mincore(page, 1, &raw mut state) });
+    // SAFETY: this is the mapping made above, and nothing refers to it.
+    unsafe { libc::munmap(page, 1) };
+    asked.map(|_| state & 1 != 0)
+}
+
 /// Asks the kernel whether this thread, as it is acting now, has the rights in `mode` (4 read,
 /// 2 write, 1 execute) on an open file.
 pub fn check_access(file: BorrowedFd, mode: u32) -> Result<()> {

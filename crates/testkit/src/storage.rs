@@ -36,14 +36,14 @@ impl Storage {
     pub fn ceph() -> Self {
         let folder = start("start-ceph");
         let config = folder.path().join("ceph.conf").display().to_string();
-        let client =
-            format!("ceph-fuse -f -c {config} --id tabard --fuse_default_permissions=true");
+        let options = "--fuse_default_permissions=true --fuse_disable_pagecache=true";
+        let client = format!("ceph-fuse -f -c {config} --id tabard {options}");
         Self { folder, client }
     }
 
     pub fn gluster() -> Self {
-        let client =
-            format!("glusterfs -N --volfile-server={} --volfile-id=tenants", Self::ADDRESS);
+        let options = "--volfile-id=tenants --direct-io-mode=enable";
+        let client = format!("glusterfs -N --volfile-server={} {options}", Self::ADDRESS);
         Self { folder: start("start-gluster"), client }
     }
 

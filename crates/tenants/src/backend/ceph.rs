@@ -15,7 +15,7 @@ use rustix::fs::getxattr;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Options;
+use super::{Options, perhaps_fenced};
 use crate::tool::{Step, Tool, refusal, side_by_side};
 
 const CEPH: Tool = Tool { program: "ceph", package: "ceph-common" };
@@ -76,8 +76,7 @@ struct Admin<'a>(&'a Options);
 impl Client {
     /// Also proves that this node can ask all that a fence has to.
     pub(super) fn of(mount: &Path, options: &Options) -> io::Result<Self> {
-        let dead = |error| refusal(format!("{error}; if this node was fenced, mount it again"));
-        let cluster = attribute(mount, "ceph.cluster_fsid").map_err(dead)?;
+        let cluster = attribute(mount, "ceph.cluster_fsid").map_err(perhaps_fenced)?;
         let id = attribute(mount, "ceph.client_id")?;
         let id = id.trim_start_matches("client").parse().map_err(io::Error::other)?;
         let admin = Admin(options);

@@ -87,9 +87,11 @@ impl Backend {
     /// Refuses a mount that could lose data or ignore permissions, and says how to mend it.
     pub fn open(volumes: &Path, options: Options) -> io::Result<Self> {
         let open = || {
-            let top = volumes.canonicalize()?;
-            let anchor = Arc::new(Anchor::at(&top)?);
-            let mount = Mount::holding(&top)?;
+            let find = || {
+                let top = volumes.canonicalize()?;
+                io::Result::Ok((Arc::new(Anchor::at(&top)?), Mount::holding(&top)?, top))
+            };
+            let (anchor, mount, top) = find().map_err(perhaps_fenced)?;
             let kind = mount.kind();
             mount.check()?;
             let session = match kind {
@@ -99,7 +101,7 @@ impl Backend {
             for folder in ["tenants", "probes"] {
                 make_folder(&top.join(folder))?;
             }
-            trial::run(&top.join("probes").join(format!(".{}", options.node)), kind)?;
+            trial::run(&top.join("probes").join(format!(".{}", options.node)), &mount)?;
             let probe = Probe::start(top.join("probes").join(&options.node), Arc::clone(&anchor))?;
             let quotas = Quotas::of(&mount)?;
             io::Result::Ok(Self { top, kind, options, session, quotas, probe, anchor })
@@ -197,6 +199,11 @@ impl fmt::Display for Kind {
             Self::Plain => "a shared folder",
         })
     }
+}
+
+/// A mount that has been shut out fails in many ways, of which one is to seem absent.
+fn perhaps_fenced(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{error}; if this node was fenced, mount it again"))
 }
 
 /// Only root can enter it. It may be there already, and is durable when this returns.

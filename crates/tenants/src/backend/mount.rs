@@ -52,9 +52,13 @@ impl Mount {
         }
     }
 
+    pub(super) fn is_fuse(&self) -> bool {
+        self.file_system.split('.').next() == Some("fuse")
+    }
+
     pub(super) fn check(&self) -> io::Result<()> {
         let has = |option: &str| self.options.iter().any(|given| given == option);
-        let is_fuse = self.file_system.split('.').next() == Some("fuse");
+        let is_fuse = self.is_fuse();
         Err(refusal(if has("ro") {
             "it is mounted read-only"
         } else if has("recover_session=clean") {

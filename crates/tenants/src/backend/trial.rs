@@ -3,6 +3,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{PermissionsExt, chown, fchown};
 use std::panic::resume_unwind;
 use std::path::Path;
@@ -13,6 +14,7 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use sys::credentials::act_as;
 
 use super::Kind;
+use super::mount::Mount;
 use super::quota::CEPH_LIMIT;
 use crate::folder::unless_absent;
 use crate::tool::{Step, refusal};
@@ -22,9 +24,19 @@ const OWNER: u32 = 0xffff_0001;
 const STRANGER: u32 = OWNER + 1;
 
 /// Works in `folder`, which it makes and removes.
-pub(super) fn run(folder: &Path, kind: Kind) -> io::Result<()> {
+pub(super) fn run(folder: &Path, mount: &Mount) -> io::Result<()> {
+    let kind = mount.kind();
     unless_absent(fs::remove_dir_all(folder))?;
     let outcome = prepare(folder).step("make files for a tenant").and_then(|(dir, has_acl)| {
+        if mount.is_fuse() && keeps_pages(&folder.join("read")).step("try its cache")? {
+            return fault(
+                kind,
+                "it keeps a file's pages from one open to the next, so a tenant that moves here \
+                 could be served old data",
+                "give ceph-fuse --fuse_disable_pagecache=true",
+                "mount it with direct-io-mode=enable",
+            );
+        }
         // The thread's credentials end with it.
         thread::scope(|scope| {
             let trial = thread::Builder::new().spawn_scoped(scope, || try_all(&dir, has_acl, kind));
@@ -54,19 +66,28 @@ fn prepare(folder: &Path) -> io::Result<(File, bool)> {
     Ok((File::open(folder)?, has_acl))
 }
 
+/// Neither ceph-fuse nor Gluster's client always drops such pages when another node writes.
+fn keeps_pages(path: &Path) -> io::Result<bool> {
+    fs::write(path, [1; 4096])?;
+    // The first open can drop them, as the file's times settle.
+    (0..3).try_for_each(|_| fs::read(path).map(drop))?;
+    Ok(sys::file::starts_in_memory(File::open(path)?.as_fd())?)
+}
+
+fn fault(kind: Kind, what: &str, of_ceph: &str, of_gluster: &str) -> io::Result<()> {
+    Err(refusal(match kind {
+        Kind::Ceph => format!("{what}; {of_ceph}"),
+        Kind::Gluster => format!("{what}; {of_gluster}"),
+        Kind::Plain => what.into(),
+    }))
+}
+
 fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
     let open = |name| openat(dir, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty());
-    let fault = |what: &str, of_ceph: &str, of_gluster: &str| {
-        Err(refusal(match kind {
-            Kind::Ceph => format!("{what}; {of_ceph}"),
-            Kind::Gluster => format!("{what}; {of_gluster}"),
-            Kind::Plain => what.into(),
-        }))
-    };
     act_as(STRANGER, STRANGER, &[])?;
     if open("private").is_ok() || (has_acl && open("barred").is_ok()) {
         let what = "it lets users read files that a mode or an ACL denies them";
-        return fault(what, "leave client_acl_type unset", "mount it without `acl`");
+        return fault(kind, what, "leave client_acl_type unset", "mount it without `acl`");
     }
 
     // A tenant's root is an ordinary id with capabilities, which only this kernel knows of.
@@ -75,6 +96,7 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
     set_capabilities(None, sets)?;
     if !open("private").is_ok_and(|file| fchown(file, Some(STRANGER), None).is_ok()) {
         return fault(
+            kind,
             "it would not let a tenant's root manage that tenant's files",
             "its MDS caps must include a plain `allow rw`",
             "run `gluster volume set VOLUME features.acl off`, and restart the volume",
