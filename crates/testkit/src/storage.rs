@@ -36,13 +36,13 @@ impl Storage {
     pub fn ceph() -> Self {
         let folder = start("start-ceph");
         let config = folder.path().join("ceph.conf").display().to_string();
-        let options = "--fuse_default_permissions=true --fuse_disable_pagecache=true";
+        let options = "--fuse_default_permissions=true --fuse_use_invalidate_cb=false";
         let client = format!("ceph-fuse -f -c {config} --id tabard {options}");
         Self { folder, client }
     }
 
     pub fn gluster() -> Self {
-        let options = "--volfile-id=tenants --direct-io-mode=enable";
+        let options = "--volfile-id=tenants --fopen-keep-cache=off";
         let client = format!("glusterfs -N --volfile-server={} {options}", Self::ADDRESS);
         Self { folder: start("start-gluster"), client }
     }

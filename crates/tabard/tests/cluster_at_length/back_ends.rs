@@ -102,7 +102,8 @@ fn ceph_keeps_sizes_and_unsafe_settings_are_refused() {
 
         for (option, mend) in [
             ("--fuse_default_permissions=false", "--fuse_default_permissions=true"),
-            ("--fuse_disable_pagecache=false", "--fuse_disable_pagecache=true"),
+            ("--fuse_use_invalidate_cb=true", "--fuse_use_invalidate_cb=false"),
+            ("--fuse_disable_pagecache=true", "leave fuse_disable_pagecache off"),
             ("--client_reconnect_stale=true", "turn client_reconnect_stale off"),
         ] {
             assert_has(&refusal(&storage, option), mend);
@@ -126,7 +127,8 @@ fn gluster_keeps_sizes_and_unsafe_settings_are_refused() {
         no_cached_page_outlives_a_move();
 
         assert_has(&refusal(&storage, "--acl"), "without `acl`");
-        assert_has(&refusal(&storage, "--direct-io-mode=disable"), "direct-io-mode=enable");
+        assert_has(&refusal(&storage, "--fopen-keep-cache=on"), "--fopen-keep-cache=off");
+        assert_has(&refusal(&storage, "--direct-io-mode=enable"), "without direct-io-mode");
         shell("gluster --mode=script volume quota tenants disable");
         assert_has(&refusal(&storage, ""), "gluster volume quota tenants enable");
         // A brick takes this up when it starts.

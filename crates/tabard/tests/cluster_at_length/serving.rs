@@ -6,7 +6,7 @@ use std::path::Path;
 
 use drivers::{Host, HostSettings, Local, LocalSettings};
 use testkit::client::nfs3::{Error, How, Nfs3, SetAttrs, Stable};
-use testkit::client::nfs4::{Nfs4, Ops, Status, op};
+use testkit::client::nfs4::{ChangeInfo, Nfs4, Ops, Status, op};
 use testkit::client::rpc::{Auth, Client, Route};
 use testkit::{Server, Storage, isolated, shell, wait_for};
 
@@ -127,7 +127,8 @@ fn gluster_takes_no_order_from_a_clients_attribute() {
         let root = four.mount("/run/a").unwrap();
         let set = |name: &str| {
             let value = &b"mark-of-a-client"[..];
-            four.run(&Ops::on(&root).then(op::SETXATTR, &[&0u32, &name.as_bytes(), &value])).err()
+            let ops = Ops::on(&root).then(op::SETXATTR, &[&0u32, &name.as_bytes(), &value]);
+            four.send(&ops).last(ChangeInfo::decode).err()
         };
         assert_eq!(["plain", "io-stats-dump"].map(set), [None, Some(Status::PERM)]);
         shell("setfattr -n user.io-stats-dump -v mark-of-the-host /run/a");

@@ -109,7 +109,11 @@ impl Machine {
 
     pub(crate) fn signal_all(&self, server: Pid, signal: Signal) {
         self.signal_mount(signal);
-        kill_process(server, signal).unwrap();
+        match kill_process(server, signal) {
+            // A node that has lost its lease or its mount ends its servers.
+            Err(rustix::io::Errno::SRCH) if signal != Signal::STOP => {}
+            sent => sent.unwrap(),
+        }
         self.node.signal(signal);
     }
 

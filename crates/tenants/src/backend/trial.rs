@@ -4,7 +4,7 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{PermissionsExt, chown, fchown};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, chown, fchown};
 use std::panic::resume_unwind;
 use std::path::Path;
 use std::thread;
@@ -33,8 +33,8 @@ pub(super) fn run(folder: &Path, mount: &Mount) -> io::Result<()> {
                 kind,
                 "it keeps a file's pages from one open to the next, so a tenant that moves here \
                  could be served old data",
-                "give ceph-fuse --fuse_disable_pagecache=true",
-                "mount it with direct-io-mode=enable",
+                "give ceph-fuse --fuse_use_invalidate_cb=false",
+                "give glusterfs --fopen-keep-cache=off",
             );
         }
         // The thread's credentials end with it.
@@ -52,11 +52,11 @@ pub(super) fn run(folder: &Path, mount: &Mount) -> io::Result<()> {
 /// Also says whether the file `barred` took an ACL that keeps the stranger out.
 fn prepare(folder: &Path) -> io::Result<(File, bool)> {
     let give = |path: &Path, mode| {
-        fs::set_permissions(path, Permissions::from_mode(mode))?;
-        chown(path, Some(OWNER), Some(OWNER))
+        chown(path, Some(OWNER), Some(OWNER))?;
+        fs::set_permissions(path, Permissions::from_mode(mode))
     };
     fs::create_dir(folder)?;
-    for (name, mode) in [("private", 0o600), ("barred", 0o644)] {
+    for (name, mode) in [("private", 0o600), ("barred", 0o644), ("set-id", 0o4777)] {
         File::create(folder.join(name))?;
         give(&folder.join(name), mode)?;
     }
@@ -88,6 +88,19 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
     if open("private").is_ok() || (has_acl && open("barred").is_ok()) {
         let what = "it lets users read files that a mode or an ACL denies them";
         return fault(kind, what, "leave client_acl_type unset", "mount it without `acl`");
+    }
+
+    // With direct I/O, the kernel leaves this to a FUSE server.
+    let set_id =
+        File::from(openat(dir, "set-id", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
+    set_id.write_all_at(b"changed", 0)?;
+    if Mode::from_raw_mode(set_id.metadata()?.mode()).contains(Mode::SUID) {
+        return fault(
+            kind,
+            "it leaves a file set-user-id when another user writes to it",
+            "leave fuse_disable_pagecache off",
+            "mount it without direct-io-mode",
+        );
     }
 
     // A tenant's root is an ordinary id with capabilities, which only this kernel knows of.
