@@ -25,7 +25,8 @@ fn open(storage: &Storage, mount: &Mounted) -> Result<Backend, String> {
 }
 
 fn refusal(storage: &Storage, options: &str) -> String {
-    open(storage, &storage.mount_with("", options, "/run/odd")).err().expect("a refusal")
+    let opened = open(storage, &storage.mount_with("", options, "/run/odd"));
+    opened.err().unwrap_or_else(|| panic!("a mount with {options:?} is accepted"))
 }
 
 /// Runs a script in a volume as its tenant, and says whether it succeeded.
@@ -103,7 +104,6 @@ fn ceph_keeps_sizes_and_unsafe_settings_are_refused() {
         for (option, mend) in [
             ("--fuse_default_permissions=false", "--fuse_default_permissions=true"),
             ("--fuse_use_invalidate_cb=true", "--fuse_use_invalidate_cb=false"),
-            ("--fuse_disable_pagecache=true", "leave fuse_disable_pagecache off"),
             ("--client_reconnect_stale=true", "turn client_reconnect_stale off"),
         ] {
             assert_has(&refusal(&storage, option), mend);

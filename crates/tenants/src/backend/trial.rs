@@ -90,19 +90,6 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
         return fault(kind, what, "leave client_acl_type unset", "mount it without `acl`");
     }
 
-    // With direct I/O, the kernel leaves this to a FUSE server.
-    let set_id =
-        File::from(openat(dir, "set-id", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
-    set_id.write_all_at(b"changed", 0)?;
-    if Mode::from_raw_mode(set_id.metadata()?.mode()).contains(Mode::SUID) {
-        return fault(
-            kind,
-            "it leaves a file set-user-id when another user writes to it",
-            "leave fuse_disable_pagecache off",
-            "mount it without direct-io-mode",
-        );
-    }
-
     // A tenant's root is an ordinary id with capabilities, which only this kernel knows of.
     let mut sets = capabilities(None)?;
     sets.effective |= CapabilitySet::DAC_OVERRIDE | CapabilitySet::CHOWN;
@@ -113,6 +100,19 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
             "it would not let a tenant's root manage that tenant's files",
             "its MDS caps must include a plain `allow rw`",
             "run `gluster volume set VOLUME features.acl off`, and restart the volume",
+        );
+    }
+
+    // With direct I/O, the kernel leaves this to a FUSE server.
+    let set_id =
+        File::from(openat(dir, "set-id", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
+    set_id.write_all_at(b"changed", 0)?;
+    if Mode::from_raw_mode(set_id.metadata()?.mode()).contains(Mode::SUID) {
+        return fault(
+            kind,
+            "it leaves a file set-user-id when another user writes to it",
+            "leave fuse_disable_pagecache off",
+            "mount it without direct-io-mode",
         );
     }
 
