@@ -7,6 +7,7 @@ mod compound;
 mod counting;
 mod credits;
 mod crypto;
+mod departures;
 mod dispatch;
 mod files;
 mod handshake;

@@ -8,6 +8,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::allowance::Allowance;
 use crate::auth::Authenticator;
+use crate::departures::Departures;
 use crate::later::Later;
 use crate::link::Link;
 use crate::opens::Opens;
@@ -26,6 +27,7 @@ pub(crate) struct Server {
     pub opens: Opens,
     pub watchers: crate::notify::Quotas,
     pub links: RwLock<HashMap<u64, Arc<Link>>>,
+    pub departures: Arc<Departures>,
     pub strangers: Mutex<Strangers>,
     pub sessions: Mutex<HashMap<u64, Arc<Session>>>,
     pub trees: Mutex<Trees>,

@@ -47,6 +47,7 @@ impl Smb {
             opens: Opens::new(arbiter, recovery),
             watchers: Default::default(),
             links: Default::default(),
+            departures: Default::default(),
             strangers: Default::default(),
             sessions: Default::default(),
             trees: Default::default(),
@@ -124,7 +125,11 @@ impl net::Service for Smb {
         server.strangers.lock().remove(connection.id());
         let link = server.links.write().remove(&connection.id());
         if let Some(link) = link {
-            self.0.later.soon(move || link.end(&server));
+            let departure = server.departures.begin(connection.peer().ip());
+            self.0.later.soon(move || {
+                link.end(&server);
+                drop(departure);
+            });
         }
     }
 }
