@@ -20,7 +20,8 @@ fn with_the_guest_as_the_client() {
 
 /// The guest has no login on the server, and no systemd.
 fn home_directories(guest: &mut Guest, tlshd: &str) {
-    follow_with(&mut server(guest), "guides/home-directories.md", |server, step| {
+    let mut server = server(guest);
+    follow_with(&mut server, "guides/home-directories.md", |server, step| {
         if step.command == "systemctl restart tlshd" {
             step.command = format!(
                 "modprobe tls; {tlshd} -s -c /etc/tlshd.conf &> /run/tlshd.log &
@@ -32,7 +33,7 @@ fn home_directories(guest: &mut Guest, tlshd: &str) {
             step.command = format!("base64 -d <<< '{packed}' | tar -xzm -C {to}");
         }
     });
-    guest.run("umount --force --lazy /mnt");
+    server.client.run("umount --force --lazy /mnt");
 }
 
 fn from_ganesha(guest: &mut Guest) {
