@@ -44,7 +44,7 @@ const VOLUME: &str = "state/tenants/acme/volume/files";
 
 /// scripts/test-vm names an optimised build, since a debug one crawls in an emulated guest.
 fn node() -> Node {
-    Node::start_with_machines(&std::env::var("TABARD_TEST_BINARY").unwrap_or(TABARD.into()))
+    Node::start_with_machines(std::env::var("TABARD_TEST_BINARY").unwrap_or(TABARD.into()))
 }
 
 /// Boards `acme` at [`ADDRESS`].
