@@ -135,6 +135,17 @@ impl Open {
         self.stream.write(record, &mut self.output, &shared.pool)
     }
 
+    /// Whether the client has hung up, and is owed nothing.
+    fn is_abandoned(&self) -> bool {
+        let is_idle = self.running == 0 && self.input.is_empty() && !self.output.is_stuck();
+        is_idle
+            && self.stream.is_plain()
+            && matches!(
+                recv(&self.socket, &mut [0], RecvFlags::PEEK),
+                Ok((0, _)) | Err(Errno::CONNRESET)
+            )
+    }
+
     /// Closing a socket with unread input resets it, which would discard replies on their way.
     fn discard_unread(&self) {
         const MAX_READS: usize = 512;
@@ -190,6 +201,20 @@ impl Connection {
     /// Closes the connection, from any thread.
     pub fn dismiss(&self) {
         self.close(Broken::Dismissed);
+    }
+
+    /// Closes the connections that this one's client has given up lately, without waiting for the
+    /// worker that is to notice. A client that connects again can be faster than that worker.
+    pub fn close_abandoned_siblings(&self) {
+        /// Each costs a system call.
+        const MOST: usize = 64;
+        let siblings = self.shared().state.lock().schedule.newest_of(self.peer().ip(), MOST);
+        for sibling in siblings {
+            let mut guard = sibling.lock();
+            if guard.as_ref().is_some_and(Open::is_abandoned) {
+                sibling.close_locked(&mut guard, Broken::Ended);
+            }
+        }
     }
 
     pub fn is_open(&self) -> bool {

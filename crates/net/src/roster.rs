@@ -32,6 +32,10 @@ impl Roster {
         self.by_address.iter().map(|(address, connections)| (*address, connections.len()))
     }
 
+    pub(crate) fn newest_first(&self, address: IpAddr) -> impl Iterator<Item = Token> {
+        self.by_address.get(&address).into_iter().flat_map(|order| order.values().rev().copied())
+    }
+
     pub(crate) fn insert(&mut self, token: Token, address: IpAddr, used: Stamp) {
         self.all.insert(used, token);
         self.by_address.entry(address).or_default().insert(used, token);

@@ -145,6 +145,11 @@ impl Schedule {
         self.slots.values().map(|(slot, _)| slot.connection.clone()).collect()
     }
 
+    pub(crate) fn newest_of(&self, address: IpAddr, most: usize) -> Vec<Connection> {
+        let slots = self.roster.newest_first(address).filter_map(|token| self.slots.get(&token));
+        slots.take(most).map(|(slot, _)| slot.connection.clone()).collect()
+    }
+
     pub(crate) fn open(&mut self, connection: Connection) {
         let (token, address) = (connection.token(), connection.peer().ip());
         self.clock += 1;

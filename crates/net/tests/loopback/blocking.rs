@@ -34,6 +34,30 @@ fn the_watchdog_hands_over_a_stall_that_nobody_announced() {
 }
 
 #[test]
+fn a_call_can_close_what_its_client_has_abandoned_while_no_worker_is_free_to_notice() {
+    let rig = Rig::new(timeless());
+    let [mut left, mut reset, mut staying, mut parting, mut stranger, mut new] =
+        [1, 1, 1, 1, 2, 1].map(|host| rig.client(host));
+    [&mut left, &mut reset, &mut staying, &mut parting, &mut stranger]
+        .into_iter()
+        .for_each(|client| client.echo(b"hello"));
+    new.send(&[b"stall"]);
+    let held = rig.held();
+    parting.send(&[b"last words"]);
+    parting.0.shutdown(Shutdown::Write).unwrap();
+    socket2::SockRef::from(&reset.0).set_linger(Some(Duration::ZERO)).unwrap();
+    drop((left, reset, stranger));
+    assert_eq!(rig.stats().connections, 6);
+    rig.until(|stats| {
+        held.connection.close_abandoned_siblings();
+        stats.connections == 4
+    });
+    drop(held);
+    assert_eq!(parting.receive(), b"last words");
+    staying.echo(b"still here");
+}
+
+#[test]
 fn stalls_on_one_connection_do_not_add_up() {
     const STALLS: usize = 200;
     let (stall, workers) = (Duration::from_secs(1), 4 * STALLS);

@@ -45,7 +45,8 @@ pub(crate) fn tree_connect(
         }
         Some(_) => (DISK, 0, Access::FILE_ALL),
     };
-    from.server.departures.wait_for(from.link.connection.peer().ip(), from.will_block);
+    from.link.connection.close_abandoned_siblings();
+    from.server.departures.wait_for(from.link.address(), from.will_block);
     let tree = Tree::connect(from.server, session, share, must_seal || sender.is_sealed)?;
     out.u16(16).u8(kind).u8(0).u32(flags | if must_seal { ENCRYPT_DATA } else { 0 });
     out.u32(0).u32(access.bits());
