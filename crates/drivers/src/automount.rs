@@ -141,6 +141,7 @@ impl Automount {
                 cookie,
                 attrs: (detail >= Detail::Attributes).then_some(top.attrs),
                 id: (detail == Detail::AttributesAndIds).then_some(top.id),
+                next: None,
             };
             if sink(&listed).is_break() {
                 return Ok(false);

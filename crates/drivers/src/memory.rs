@@ -167,6 +167,7 @@ impl Fs for Memory {
                     cookie: *cookie,
                     attrs: (detail >= Detail::Attributes).then_some(*attrs),
                     id: with_ids.then(|| self.id(attrs.file_id)),
+                    next: None,
                 };
                 if sink(&listed).is_break() {
                     return Ok(false);

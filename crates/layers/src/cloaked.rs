@@ -7,7 +7,6 @@
 mod listing;
 mod shown;
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,7 +18,7 @@ use vfs::{
     Stability, Time, Verifier, Volume, Watch, Written, XattrEdit,
 };
 
-use self::listing::Visible;
+use self::listing::Sieve;
 
 /// Belongs below [`crate::RangeMap`], where callers and listings have the server's ids.
 pub struct Cloaked {
@@ -134,17 +133,10 @@ impl Fs for Cloaked {
         sink: ListSink,
     ) -> Result<bool> {
         self.admit(cx, [dir])?;
-        let (cloak, caller) = (&*self.cloak, cx.caller);
-        let (mut visible, detail) = (Visible::new(sink), detail.max(Detail::Attributes));
-        let ended = self.inner.list(&current(cx), dir, after, detail, &mut |entry| {
-            let attrs = entry.attrs.as_ref();
-            if attrs.is_some_and(|attrs| cloak.is_visible(&caller, attrs.ownership())) {
-                return visible.offer(entry);
-            }
-            visible.pass_over(entry);
-            ControlFlow::Continue(())
-        });
-        if visible.flush().is_break() { Ok(false) } else { ended }
+        let mut sieve = Sieve::new(&self.cloak, cx.caller, sink);
+        let (cx, detail) = (&current(cx), detail.max(Detail::Attributes));
+        let ended = self.inner.list(cx, dir, after, detail, &mut |entry| sieve.offer(entry));
+        if sieve.flush().is_break() { Ok(false) } else { ended }
     }
 
     /// The caller gets the node that it made, even if it made it hidden.

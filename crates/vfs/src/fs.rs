@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use crate::{
     Acl, AclKind, Attrs, Content, Copying, Cx, Delta, Device, Error, Heard, Kind, Name, Node,
-    NodeId, Opened, ReadSink, Result, Rights, SetAttrs, Space, Spot, Time, Watch, XattrEdit,
+    NodeId, Opened, Ownership, ReadSink, Result, Rights, SetAttrs, Space, Spot, Time, Watch,
+    XattrEdit,
 };
 
 /// A tree of files. Drivers and layers alike implement it, and any thread may call any method.
@@ -228,6 +229,9 @@ pub struct Listed<'a> {
     pub attrs: Option<Attrs>,
     /// Withheld from a caller who may not search the directory, and for mount points.
     pub id: Option<NodeId>,
+    /// Of the entry that `cookie` leads to, where the driver has that at hand. It saves a cloak
+    /// from waiting for that entry. A layer that changes owners or modes below one must clear it.
+    pub next: Option<Ownership>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -100,6 +100,7 @@ impl Remote {
                     cookie: self.cursors.outward(dir.key, entry.cookie),
                     attrs: entry.attrs,
                     id: handle.map(|handle| dir.mounted.ids.id(&handle)),
+                    next: None,
                 };
                 if sink(&listed).is_break() {
                     return Ok(false);

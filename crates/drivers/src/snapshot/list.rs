@@ -46,7 +46,7 @@ impl Snapshot {
             let file_id = found.id.stamp;
             let id = (detail == Detail::AttributesAndIds)
                 .then(|| self.node_id(self.keep_child(dir, found).id));
-            sink(&Listed { name, file_id, cookie, attrs, id })
+            sink(&Listed { name, file_id, cookie, attrs, id, next: None })
         };
         if dir.is_opaque() {
             for (cookie, name) in self.looked_up.after(dir.id.stamp, after) {

@@ -135,7 +135,8 @@ impl DirCache {
                 continue;
             };
             for &Entry { ref name, file_id, cookie, attrs, id } in entries {
-                if sink(&Listed { name: Name::new(name)?, file_id, cookie, attrs, id }).is_break() {
+                let name = Name::new(name)?;
+                if sink(&Listed { name, file_id, cookie, attrs, id, next: None }).is_break() {
                     return Ok(false);
                 }
                 after = cookie;
@@ -164,7 +165,7 @@ impl DirCache {
                 next = entries.last().map(|last| last.cookie);
                 return ControlFlow::Break(());
             }
-            let &Listed { name, file_id, cookie, attrs, id } = entry;
+            let &Listed { name, file_id, cookie, attrs, id, .. } = entry;
             entries.push(Entry { name: name.as_bytes().into(), file_id, cookie, attrs, id });
             sink(entry)
         })?;

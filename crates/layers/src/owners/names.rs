@@ -173,7 +173,7 @@ impl Owners {
                 let attrs = found.as_ref().map(|found| found.attrs);
                 let id = found.filter(|found| with_ids && !is_mount_point(&found.node));
                 let id = id.map(|found| found.node.id);
-                if sink(&Listed { name, file_id, cookie, attrs, id }).is_break() {
+                if sink(&Listed { name, file_id, cookie, attrs, id, next: None }).is_break() {
                     return Ok(false);
                 }
             }

@@ -48,6 +48,7 @@ impl Driver {
                     cookie: Cookie(cookie),
                     attrs: Some(attrs),
                     id: Some(id),
+                    next: None,
                 };
                 if sink(&listed).is_break() {
                     return Ok(false);

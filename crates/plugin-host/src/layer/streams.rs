@@ -163,6 +163,7 @@ impl Layer {
             cookie: Cookie(entry.cookie),
             attrs: attrs.filter(|_| detail >= Detail::Attributes),
             id: id_in(&entry.node.id).filter(|_| has_attrs),
+            next: None,
         })
     }
 
@@ -170,7 +171,7 @@ impl Layer {
     fn show(&self, cx: &Cx, entry: &Listed, detail: Detail, sink: ListSink) -> Result<bool> {
         let id = entry.id.filter(|_| detail == Detail::AttributesAndIds);
         let attrs = entry.attrs.map(|attrs| self.adjusted(cx, entry.id.as_ref(), attrs));
-        Ok(sink(&Listed { attrs: attrs.transpose()?, id, ..*entry }).is_continue())
+        Ok(sink(&Listed { attrs: attrs.transpose()?, id, next: None, ..*entry }).is_continue())
     }
 
     pub(super) fn hear(&self, cx: &Cx, dir: &Node, watch: &mut Watch) -> Result<Heard> {

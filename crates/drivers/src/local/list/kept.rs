@@ -59,8 +59,9 @@ impl Listing<'_> {
             page = Arc::new(self.renewed(&page)?);
             host.pages.keep(key, Arc::clone(&page));
         }
-        for entry in &page.entries {
-            if self.offer_entry(entry)?.is_break() {
+        let mut entries = page.entries.iter();
+        while let Some(entry) = entries.next() {
+            if self.offer_entry(entry, entries.as_slice().first())?.is_break() {
                 return Ok(Some(Next::Stop { at_end: false }));
             }
         }
@@ -79,7 +80,7 @@ impl Listing<'_> {
         let (mut entries, read_at, mut is_declined) = (Vec::new(), Instant::now(), false);
         let is_last = each_entry(&self.open_at(Cookie(after))?, |name, raw| {
             let entry = self.learn(bare(name, raw.ino(), Cookie(raw.next_entry_cookie())));
-            is_declined = self.offer_entry(&entry)?.is_break();
+            is_declined = self.offer_entry(&entry, None)?.is_break();
             entries.push(entry);
             let is_full = is_declined || entries.len() == MAX_PAGE_ENTRIES;
             Ok(if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
@@ -101,15 +102,14 @@ impl Listing<'_> {
         Ok(can_list)
     }
 
-    fn offer_entry(&mut self, entry: &Entry) -> Result<ControlFlow<()>> {
+    fn offer_entry(&mut self, entry: &Entry, next: Option<&Entry>) -> Result<ControlFlow<()>> {
         let bare = bare(Name::new(&entry.name)?, entry.file_id, entry.cookie);
-        match &entry.known {
-            Some(Known { id, attrs, watch }) if watch.is_quiet() => {
-                let id = Some(*id).filter(|_| self.detail == Detail::AttributesAndIds);
-                Ok((self.sink)(&Listed { attrs: Some(*attrs), id, ..bare }))
-            }
-            _ => self.offer(&bare, self.describe(bare, self.detail)),
-        }
+        let Some(Known { id, attrs, .. }) = entry.current() else {
+            return self.offer(&bare, self.describe(bare, self.detail));
+        };
+        let id = Some(*id).filter(|_| self.detail == Detail::AttributesAndIds);
+        let next = next.and_then(Entry::current).map(|next| next.attrs.ownership());
+        Ok((self.sink)(&Listed { attrs: Some(*attrs), id, next, ..bare }))
     }
 
     fn learn(&self, bare: Listed) -> Entry {

@@ -110,7 +110,7 @@ impl Listing<'_> {
 }
 
 fn bare(name: Name, file_id: u64, cookie: Cookie) -> Listed {
-    Listed { name, file_id, cookie, attrs: None, id: None }
+    Listed { name, file_id, cookie, attrs: None, id: None, next: None }
 }
 
 /// Visits the entries after the descriptor's position, other than `.` and `..`. Returns whether

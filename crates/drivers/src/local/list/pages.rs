@@ -66,6 +66,12 @@ struct Shelf {
 }
 
 impl Entry {
+    /// What is known of the file, while its watch vouches for that.
+    #[inline]
+    pub(super) fn current(&self) -> Option<&Known> {
+        self.known.as_ref().filter(|known| known.watch.is_quiet())
+    }
+
     pub(super) fn has_fired(&self) -> bool {
         self.known.as_ref().is_some_and(|known| !known.watch.is_quiet())
     }
