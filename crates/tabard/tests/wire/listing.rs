@@ -66,6 +66,29 @@ fn every_cookie_resumes_right_after_its_entry() {
     }
 }
 
+/// On ext4 a cookie is the hash of the name that it leads to.
+#[test]
+fn no_cookie_leads_to_a_hidden_entry_whether_the_page_is_read_or_kept() {
+    let script = "touch {shown,hidden}-{10..49}; chown 7 hidden-*";
+    let site = Site::new("ro,cloak_list=uid +000 7 7", script);
+    let list = |uid| {
+        let entries = pages(START, |from| site.client(uid).readdir(&site.root, from, 1000));
+        let files = entries.into_iter().filter(|entry| !entry.name.starts_with('.'));
+        Vec::from_iter(files.map(|entry| (entry.name, entry.next.cookie)))
+    };
+    let seen = [(); 4].map(|()| list(USER));
+    let mut expected = Vec::new();
+    for (name, cookie) in list(7) {
+        if name.starts_with("shown") {
+            expected.push((name, cookie));
+        } else if let Some((_, before)) = expected.last_mut() {
+            *before = cookie;
+        }
+    }
+    assert_eq!(expected.len(), 40);
+    seen.iter().for_each(|seen| assert_eq!(*seen, expected));
+}
+
 #[test]
 fn cookies_survive_changes_and_restarts() {
     for host in Host::BOTH {
