@@ -1,10 +1,11 @@
 //! The duplicate-request cache, which keeps a retransmitted call from running twice (RFC 1813
 //! section 4.5).
 
+mod replies;
+
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
-use std::mem;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ use foldhash::quality::RandomState;
 use net::Transport;
 use parking_lot::Mutex;
 
+use self::replies::Replies;
 use crate::Call;
 use crate::auth::Fingerprint;
 
@@ -20,8 +22,6 @@ use crate::auth::Fingerprint;
 const BYTES_PER_ADDRESS: usize = 4 << 20;
 /// The memory for all replies. When it is full, only addresses with more than an equal share lose any.
 const BYTES: usize = 32 << 20;
-/// What an entry costs beside its reply.
-const ENTRY_BYTES: usize = 512;
 /// How long a reply is kept. Linux clients retransmit over TCP after 60 seconds.
 const LIFETIME: Duration = Duration::from_secs(180);
 /// The arguments that tell calls apart. Two handles and two names fit; most of a WRITE does not.
@@ -92,20 +92,10 @@ pub(crate) struct Duplicates<W> {
 struct Tables<W> {
     /// No more entries than there are workers.
     running: HashMap<Key, Vec<W>>,
-    clients: HashMap<IpAddr, Client>,
+    clients: HashMap<IpAddr, Replies>,
     /// The keys of `clients`, in the order they are visited to make room.
     rota: VecDeque<IpAddr>,
     bytes: usize,
-}
-
-#[derive(Default)]
-struct Client {
-    replies: HashMap<Key, Vec<u8>>,
-    /// The keys of `replies` with their times of expiry, oldest first.
-    order: VecDeque<(Key, Instant)>,
-    bytes: usize,
-    /// The buffer of the last short reply that was dropped, for the next one.
-    spare: Vec<u8>,
 }
 
 impl<W> Default for Duplicates<W> {
@@ -142,7 +132,7 @@ impl<W> Duplicates<W> {
         let tables = &mut *self.tables.lock();
         if let Some(client) = tables.clients.get_mut(&key.address) {
             tables.bytes -= client.trim(now, BYTES_PER_ADDRESS);
-            if let Some(cached) = client.replies.get(key) {
+            if let Some(cached) = client.get(key) {
                 reply.extend_from_slice(cached);
                 return Seen::Answered;
             }
@@ -168,7 +158,7 @@ impl<W> Duplicates<W> {
         let tables = &mut *self.tables.lock();
         let client = tables.clients.entry(key.address).or_insert_with(|| {
             tables.rota.push_back(key.address);
-            Client::default()
+            Replies::default()
         });
         tables.bytes += client.insert(*key, now + LIFETIME, reply);
         tables.bytes -= client.trim(now, BYTES_PER_ADDRESS);
@@ -194,44 +184,11 @@ impl<W> Tables<W> {
         let Some(client) = self.clients.get_mut(&address) else { return };
         let allowed = if self.bytes > BYTES { share } else { BYTES_PER_ADDRESS };
         self.bytes -= client.trim(now, allowed);
-        if client.order.is_empty() {
+        if client.is_empty() {
             self.clients.remove(&address);
         } else {
             self.rota.push_back(address);
         }
-    }
-}
-
-impl Client {
-    /// Returns the bytes added.
-    fn insert(&mut self, key: Key, expiry: Instant, reply: &[u8]) -> usize {
-        let mut copy = mem::take(&mut self.spare);
-        copy.clear();
-        copy.extend_from_slice(reply);
-        let bytes = ENTRY_BYTES + copy.capacity();
-        self.replies.insert(key, copy);
-        self.order.push_back((key, expiry));
-        self.bytes += bytes;
-        bytes
-    }
-
-    /// Drops the oldest replies while they are expired or too many. Returns the bytes freed.
-    fn trim(&mut self, now: Instant, allowed: usize) -> usize {
-        let before = self.bytes;
-        while let Some((key, _)) =
-            self.order.pop_front_if(|(_, expiry)| *expiry <= now || self.bytes > allowed)
-        {
-            let reply = self.replies.remove(&key).unwrap_or_default();
-            self.bytes -= ENTRY_BYTES + reply.capacity();
-            if reply.capacity() <= ENTRY_BYTES {
-                self.spare = reply;
-            }
-        }
-        if self.order.len() < self.order.capacity() / 4 {
-            self.order.shrink_to_fit();
-            self.replies.shrink_to_fit();
-        }
-        before - self.bytes
     }
 }
 
@@ -306,7 +263,7 @@ mod tests {
             assert!((0..7000).all(|xid| ran(&cache, &call(host, xid), b"", now)));
             assert!(!ran(&cache, &call(host, 6000), b"", now));
             let tables = cache.tables.lock();
-            let sizes = tables.clients.values().map(|client| client.bytes);
+            let sizes = tables.clients.values().map(Replies::bytes);
             assert!(sizes.clone().all(|bytes| bytes <= BYTES_PER_ADDRESS));
             assert!(sizes.sum::<usize>() == tables.bytes && tables.bytes <= BYTES);
         }
