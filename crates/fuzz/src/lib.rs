@@ -9,6 +9,7 @@ mod gss;
 mod input;
 mod line;
 mod mutation;
+mod program;
 mod realm;
 mod shares;
 mod site;
@@ -30,7 +31,7 @@ pub struct Target {
     pub words: &'static str,
 }
 
-pub const TARGETS: [Target; 10] = [
+pub const TARGETS: [Target; 11] = [
     calls::RPC,
     calls::NFS4,
     gss::TARGET,
@@ -41,6 +42,7 @@ pub const TARGETS: [Target; 10] = [
     exports_files::TARGET,
     snapshots::TARGET,
     stored::TARGET,
+    program::TARGET,
 ];
 
 /// What was turned down in an orderly way. That is no fault, but a seed that meets it is no longer

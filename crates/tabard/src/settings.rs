@@ -235,7 +235,6 @@ impl Settings {
         self.take_rates_from_node()
     }
 
-    /// Paths in the file are relative to the file.
     fn read(path: &Path) -> Result<Self, Failure> {
         let mut text = String::new();
         let length = File::open(path)
@@ -244,6 +243,11 @@ impl Settings {
         if length as u64 > MAX_FILE_BYTES {
             return Err(Failure::Usage(format!("{path:?} is larger than {MAX_FILE_BYTES} bytes")));
         }
+        Self::parse(&text, path)
+    }
+
+    /// Paths in the file are relative to the file.
+    pub(crate) fn parse(text: &str, path: &Path) -> Result<Self, Failure> {
         let located = |offset: usize, message: &str| {
             let before = text.get(..offset).unwrap_or_default();
             let line = before.split('\n').count();
@@ -251,10 +255,10 @@ impl Settings {
             let message = message.replace(char::is_control, " ");
             Failure::Located(format!("{}:{line}:{column}: error: {message}", path.display()))
         };
-        let mut settings: Self = toml::from_str(&text)
+        let mut settings: Self = toml::from_str(text)
             .map_err(|error| located(error.span().map_or(0, |at| at.start), error.message()))?;
         if confined::is_on() {
-            confined::check_keys(&text).map_err(|(offset, why)| located(offset, &why))?;
+            confined::check_keys(text).map_err(|(offset, why)| located(offset, &why))?;
         }
         let folder = path.parent().unwrap_or(path);
         settings.grant_endpoint.iter_mut().for_each(|endpoint| endpoint.resolve_from(folder));

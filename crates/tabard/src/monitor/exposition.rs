@@ -18,7 +18,7 @@ struct Page(BTreeMap<&'static str, String>);
 #[derive(Default)]
 struct Labels(String);
 
-pub(super) fn write(findings: &Findings) -> String {
+pub(crate) fn write(findings: &Findings) -> String {
     let (mut page, none) = (Page::default(), Labels::default());
     page.add(&BUILD, &none.and("version", env!("CARGO_PKG_VERSION")), 1);
     page.add_report(&none, &findings.own);

@@ -1,7 +1,7 @@
 //! `--metrics`: what a running command knows of itself, for Prometheus and for health checks.
 
 mod endpoint;
-mod exposition;
+pub(crate) mod exposition;
 mod families;
 mod report;
 mod scout;

@@ -124,7 +124,7 @@ impl MountArgs {
 }
 
 /// The options of a list. A comma inside quotes parts nothing.
-pub(super) fn split(list: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn split(list: &str) -> impl Iterator<Item = &str> {
     let mut is_quoted = false;
     list.split(move |character| {
         is_quoted ^= character == '"';

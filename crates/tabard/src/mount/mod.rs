@@ -1,6 +1,6 @@
 //! `tabard mount`: one source, with an export's layers, mounted here through FUSE.
 
-mod args;
+pub(crate) mod args;
 pub(crate) mod helper;
 
 use std::fmt;

@@ -5,7 +5,7 @@ pub(crate) mod cluster;
 mod desk;
 pub(crate) mod order;
 pub(crate) mod replies;
-mod routes;
+pub(crate) mod routes;
 mod routing;
 pub(crate) mod server;
 mod survey;

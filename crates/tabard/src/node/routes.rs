@@ -64,7 +64,7 @@ const ROUTES: [(&str, Method, Reader); 19] = [
     }),
 ];
 
-pub(super) fn order(head: &Head, body: &[u8]) -> Result<Order, Answer> {
+pub(crate) fn order(head: &Head, body: &[u8]) -> Result<Order, Answer> {
     let path = head.uri.path();
     let found = ROUTES.iter().find_map(|(pattern, method, read)| {
         Some((subjects(pattern, path).filter(|_| *method == head.method)?, read))

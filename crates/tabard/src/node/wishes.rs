@@ -140,7 +140,7 @@ impl Wishes {
         special.chain(self.files.iter().map(|(name, file)| (name.as_str(), file)))
     }
 
-    pub(super) fn new_plan(&self) -> Result<Plan, Refusal> {
+    pub(crate) fn new_plan(&self) -> Result<Plan, Refusal> {
         self.check()?;
         let (Some(_), Some(listen)) = (self.size, self.listen) else {
             return Err(invalid("a new tenant needs --size and --listen"));

@@ -1,7 +1,7 @@
 //! The commands that make, copy and serve snapshots.
 
 mod fetch;
-mod http;
+pub(crate) mod http;
 mod key;
 mod progress;
 mod publish;

@@ -1,6 +1,6 @@
 //! `tabard top`: who is calling the server, and how much.
 
-mod rates;
+pub(crate) mod rates;
 mod screen;
 
 use std::io::{self, IsTerminal};

@@ -26,7 +26,7 @@ const HEADS: [&str; 10] = [
 const MAX_USER_CHARS: usize = 32;
 
 #[derive(Serialize)]
-pub(super) struct Overview {
+pub(crate) struct Overview {
     seconds: f64,
     connections: usize,
     total: Rates,
@@ -59,7 +59,7 @@ struct Rates {
 
 impl Overview {
     /// A tenant's readings may hold any numbers.
-    pub(super) fn between(earlier: &Sample, now: &Reading) -> Self {
+    pub(crate) fn between(earlier: &Sample, now: &Reading) -> Self {
         let (blank, later) = (Sample::default(), &now.sample);
         let earlier = if earlier.sheet == later.sheet { earlier } else { &blank };
         let seconds = later.micros.saturating_sub(earlier.micros).max(1) as f64 / 1e6;

@@ -72,7 +72,7 @@ fn row(entry: &Entry) -> String {
 }
 
 /// A name as a relative URL. Its colons are encoded too, so it cannot pass for a scheme.
-pub(super) fn encoded(name: &[u8]) -> impl Display {
+pub(crate) fn encoded(name: &[u8]) -> impl Display {
     percent_encode(name, RESERVED)
 }
 

@@ -193,7 +193,7 @@ fn sweep(mirror: &Weak<Mirror>) {
     }
 }
 
-fn is_object(name: &str) -> bool {
+pub(crate) fn is_object(name: &str) -> bool {
     let digits = name.strip_prefix("objects/").and_then(|rest| rest.split_once('/'));
     digits.is_some_and(|(first, rest)| {
         first.len() == 2 && [first, rest].concat().parse::<ObjectId>().is_ok()

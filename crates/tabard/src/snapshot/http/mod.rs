@@ -1,10 +1,10 @@
 //! The commands that answer HTTP.
 
 mod gateway;
-mod listing;
+pub(crate) mod listing;
 mod media;
-mod mirror;
-mod paths;
+pub(crate) mod mirror;
+pub(crate) mod paths;
 
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};

@@ -24,7 +24,7 @@ pub(super) enum Miss {
 }
 
 /// The decoded names in a path. A browser has dealt with `.` and `..` already.
-pub(super) fn names(path: &str) -> Result<Vec<Vec<u8>>, Refusal> {
+pub(crate) fn names(path: &str) -> Result<Vec<Vec<u8>>, Refusal> {
     let path = path.strip_suffix('/').unwrap_or(path);
     let decode = |name| match Vec::from_iter(percent_decode_str(name)) {
         name if matches!(&name[..], b"" | b"." | b"..") => {
