@@ -115,6 +115,22 @@ fn a_program_learns_the_principal_and_data_of_any_length_survives_each_cipher() 
 }
 
 #[test]
+fn damage_to_the_record_of_logins_keeps_nobody_out() {
+    isolated(|| {
+        let rig = Rig::new(Kdc::AES_SHA1);
+        let replays = rig.kdc.keytab().with_extension("replays");
+        rig.log_in("alice");
+        let whole = std::fs::read(&replays).unwrap();
+        for damaged in [&[][..], &whole[..whole.len() / 2], &vec![0xff; whole.len()]] {
+            std::fs::write(&replays, damaged).unwrap();
+            rig.log_in("alice");
+        }
+        std::fs::remove_file(&replays).unwrap();
+        rig.log_in("alice");
+    });
+}
+
+#[test]
 fn a_retransmission_is_answered_anew_in_any_context_of_its_principal_and_service() {
     isolated(|| {
         let rig = Rig::new(Kdc::AES_SHA1);

@@ -1,5 +1,6 @@
 //! When the machine lets the server down, clients get a clear error, and never wrong data.
 
+pub(crate) mod damage;
 mod descriptors;
 mod disks;
 mod state_folder;

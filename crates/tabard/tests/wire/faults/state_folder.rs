@@ -1,7 +1,6 @@
 //! The state folder is damaged or deleted, or its disk is full or fails.
 
 use std::fs;
-use std::path::Path;
 
 use testkit::client::nfs3::{Error, Handle};
 use testkit::client::nfs4::{self, Nfs4, Open, Status, share};
@@ -10,32 +9,11 @@ use testkit::smb::status::{LOGON_FAILURE, SUCCESS};
 use testkit::smb::{self, Create, PASSWORD};
 use testkit::{isolated, shell};
 
+use super::damage::Damage;
 use super::{Clients, OPTIONS, Refusal, WAYS, Way, rpc, with_alice};
 use crate::samples::CLAIMS;
 use crate::site::{AS_USER, Host, Shorthand, Site, TABARD, Tree, USER, patiently};
 use crate::strace::Strace;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Damage {
-    Deleted,
-    Emptied,
-    Halved,
-    FlippedBit,
-}
-
-impl Damage {
-    fn apply(self, file: &Path) {
-        let mut bytes = fs::read(file).unwrap();
-        let middle = bytes.len() / 2;
-        match self {
-            Self::Deleted => return fs::remove_file(file).unwrap(),
-            Self::Emptied => bytes.clear(),
-            Self::Halved => bytes.truncate(middle),
-            Self::FlippedBit => bytes[middle] ^= 1,
-        }
-        fs::write(file, bytes).unwrap();
-    }
-}
 
 /// A stopped server that has had clients of every kind, and a copy of its state folder.
 struct Used {
@@ -111,7 +89,7 @@ fn holder(site: &Site) -> Nfs4 {
 fn damage_stops_the_start_by_name_or_costs_only_what_that_file_held() {
     let mut used = Used::new();
     for name in used.files() {
-        for damage in [Damage::Deleted, Damage::Emptied, Damage::Halved, Damage::FlippedBit] {
+        for damage in Damage::ALL {
             used.restore();
             damage.apply(&used.site.server.state().join(&name));
             let is_deleted = damage == Damage::Deleted;
@@ -141,7 +119,7 @@ fn damage_stops_the_start_by_name_or_costs_only_what_that_file_held() {
 #[test]
 fn damage_while_the_server_runs_costs_at_most_the_logins() {
     let mut used = Used::new();
-    for damage in [Damage::Deleted, Damage::Emptied, Damage::Halved, Damage::FlippedBit] {
+    for damage in Damage::ALL {
         used.restore();
         used.site.server.restart();
         assert!(used.has_its_open());

@@ -2,6 +2,7 @@
 //!
 //! `docs/formats.md` lists the formats. A file's handle holds its inode, so the samples are disks.
 
+mod damaged;
 mod making;
 mod newer;
 mod opening;
