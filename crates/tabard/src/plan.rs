@@ -15,6 +15,7 @@ use crate::settings::Settings;
 const DEFAULT_FILES: [&str; 2] = ["/etc/tabard/exports", "/etc/tabard/exports.d"];
 const THIS_MACHINE: [&str; 2] = ["127.0.0.1", "::1"];
 
+#[derive(Clone)]
 pub(crate) enum Plan {
     /// With none, the default files.
     Files(Vec<PathBuf>),

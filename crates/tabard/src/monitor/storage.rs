@@ -79,20 +79,28 @@ impl Storage {
         })
     }
 
+    /// Asks all, and says which does not answer.
+    pub(crate) fn hang(self: &Arc<Self>) -> Option<String> {
+        self.problems();
+        self.known_hang()
+    }
+
+    fn known_hang(&self) -> Option<String> {
+        let (what, since) = self.asking.lock().clone()?;
+        let waited = Some(since.elapsed()).filter(|waited| *waited >= PATIENCE)?;
+        Some(format!("{what} has not answered for {} s", waited.as_secs()))
+    }
+
     fn problems(self: &Arc<Self>) -> Vec<String> {
-        let hang = || {
-            let (what, since) = self.asking.lock().clone()?;
-            let waited = Some(since.elapsed()).filter(|waited| *waited >= PATIENCE)?;
-            Some(format!("{what} has not answered for {} s", waited.as_secs()))
-        };
         let this = Arc::clone(self);
-        let sent = hang()
+        let sent = self
+            .known_hang()
             .is_none()
             .then(|| self.scout.send(PATIENCE + HEAD_START, move || this.ask_all()));
         let mut problems = self.problems.lock().clone();
         problems
             .extend(sent.and_then(Result::err).map(|why| format!("cannot start a thread: {why}")));
-        problems.extend(hang());
+        problems.extend(self.known_hang());
         problems.extend(self.volumes.is_empty().then(|| "nothing is exported".into()));
         problems
     }

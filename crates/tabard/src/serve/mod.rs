@@ -3,6 +3,7 @@
 mod advice;
 mod fitness;
 mod holdings;
+mod loading;
 mod observer;
 pub(crate) mod ports;
 mod programs;
@@ -10,7 +11,8 @@ pub(crate) mod resources;
 mod running;
 mod shares;
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
@@ -27,6 +29,9 @@ use crate::settings::Settings;
 use crate::systemd;
 pub(crate) use resources::check_limits;
 use running::Running;
+
+/// How long a stop waits for a reload.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Calls `ready` once clients and commands are answered.
 pub(crate) fn serve(
@@ -53,16 +58,22 @@ pub(crate) fn serve(
     background::spawn("control", move || {
         control::take_orders(&listener, MAX_ORDER_BYTES, |it| obey(&controlled, it));
     })?;
+    // A reload may wait for storage, and the signal to stop must be heard meanwhile.
+    let ((hang_up, hang_ups), reloaded) = (mpsc::sync_channel(1), Arc::clone(&running));
+    background::spawn("reloader", move || {
+        hang_ups.iter().for_each(|()| drop(obey(&reloaded, Order::Reload)));
+    })?;
     ready()?;
     systemd::serving(exports);
     for signal in &mut signals {
         match signal {
-            SIGHUP => drop(obey(&running, Order::Reload)),
+            SIGHUP => _ = hang_up.try_send(()),
             SIGXFSZ => {}
             _ => break,
         }
     }
-    let stopping = running.lock().take();
+    let stopping = running.try_lock_for(STOP_PATIENCE).map(|mut running| running.take());
+    let stopping = stopping.ok_or(Failure::Failed("stopped during a reload that hangs".into()))?;
     systemd::stopping();
     stopping.into_iter().for_each(Running::stop);
     Ok(())

@@ -13,6 +13,7 @@ use rpc::portmap::{self, Announcement};
 use rpc::{Dispatcher, Gss, udp};
 
 use super::holdings::Holders;
+use super::loading::Loader;
 use super::observer::Observer;
 use super::ports::{Choice, Ports};
 use super::programs::Programs;
@@ -54,6 +55,7 @@ pub(super) struct Running {
     grant_endpoint: Option<web::Server>,
     /// For the list of locks.
     scout: Scout,
+    loader: Loader,
 }
 
 impl Running {
@@ -133,13 +135,14 @@ impl Running {
             udp,
             grant_endpoint,
             scout: Scout::default(),
+            loader: Loader::default(),
         })
     }
 
     pub(super) fn reload(&mut self) -> Reply {
         // Logs are rotated whatever has become of the exports.
         let of_audits = self.stacks.audits.reopen();
-        let loaded = self.plan.load().and_then(|loaded| {
+        let loaded = self.loader.load(&self.plan, &self.observer.storage()).and_then(|loaded| {
             fitness::check_identities(&loaded.exports)?;
             fitness::check_sources(&loaded.exports, &self.host)?;
             self.stacks.volumes.open(&loaded.exports, &self.settings)?;

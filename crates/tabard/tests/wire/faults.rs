@@ -3,6 +3,7 @@
 pub(crate) mod damage;
 mod descriptors;
 mod disks;
+mod hanging;
 mod state_folder;
 
 use testkit::client::nfs3::{self, How, Nfs3, SetAttrs, Stable};
