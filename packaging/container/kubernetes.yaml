@@ -1,4 +1,4 @@
-# One server on one volume, with no privileges. See docs/containers.md.
+# One server, with no privileges. See docs/containers.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -19,12 +19,23 @@ spec:
     requests:
       storage: 10Gi
 ---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  # Apart from the files: a client could fill their volume, and then the server would not start.
+  name: tabard-state
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests:
+      storage: 1Gi
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: tabard
 spec:
-  # Only one server at a time may use the volume.
+  # Only one server at a time may use the volumes.
   replicas: 1
   strategy:
     type: Recreate
@@ -47,11 +58,12 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       initContainers:
-        # The volume's top folder is not the server's own, so it serves one below.
+        # The volume's top folder is not the server's own, so it serves one below. That must
+        # not inherit the set-group-id bit, which would give all files the server's group.
         - name: folders
           image: localhost/tabard:latest
           imagePullPolicy: IfNotPresent
-          command: [mkdir, -p, /data/files]
+          command: [sh, -c, "test -d /data/files || install -d -m 00755 /data/files"]
           securityContext: &unprivileged
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -71,11 +83,15 @@ spec:
             requests: {cpu: 100m, memory: 128Mi}
           volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: state, mountPath: /data/state}
             - {name: config, mountPath: /config, readOnly: true}
       volumes:
         - name: data
           persistentVolumeClaim:
             claimName: tabard-data
+        - name: state
+          persistentVolumeClaim:
+            claimName: tabard-state
         - name: config
           configMap:
             name: tabard
