@@ -66,6 +66,28 @@ fn server(guest: &mut Guest) -> Machine<'_> {
     server
 }
 
+/// The guest plays one laptop, and then the other. Alice's id there is the one that Bob has on his.
+#[test]
+fn the_readmes_first_screen() {
+    with_guest(|guest| {
+        guest.run(ADD_USERS);
+        let mut server = Machine::beside(guest);
+        server.fetch_package("");
+        follow_with(&mut server, "../README.md", |server, step| match (&*step.user, &*step.host) {
+            ("root", "laptop-b") => {
+                server.client.run(&format!(
+                    "umount /mnt; ip address flush dev eth0 to {}
+                     ip address add 192.0.2.3/24 dev eth0; echo b > /proc/sys/kernel/hostname",
+                    Guest::IPV4
+                ));
+            }
+            ("bob", _) => step.user = "alice".into(),
+            _ => {}
+        });
+        server.client.run("umount /mnt");
+    });
+}
+
 #[test]
 fn from_linux_with_the_guest_as_both() {
     with_guest(|guest| {
