@@ -8,6 +8,7 @@ mod connecting;
 mod groups;
 mod limits;
 mod outages;
+mod replies;
 
 use std::sync::Arc;
 

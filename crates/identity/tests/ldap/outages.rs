@@ -62,6 +62,9 @@ fn a_server_that_hangs_holds_up_no_known_user_and_admits_no_new_one() {
         assert_eq!(directory.user_of("host/pc@TEST", &|| panic!("a wait")), Ok(None));
         assert_eq!([uid(&directory, "daemon"), uid(&directory, "alice")], [Some(1), Some(5000)]);
         assert_eq!(try_user(&directory, "bob"), Err(Unavailable));
+        wait_for("its connections to be let go", || {
+            (threads_named("ldap-relay") == 0).then_some(())
+        });
 
         slapd.resume();
         wait_for("all threads to end", || {

@@ -8,11 +8,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ldap3::{LdapConn, LdapConnSettings, StdStream};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
+use super::ber;
 use super::connection::{Connection, Fault};
 use super::settings::{Address, LdapSettings};
 
@@ -20,7 +20,7 @@ const MAX_PASSWORD_BYTES: u64 = 4096;
 /// Twenty times a system's whole bundle.
 const MAX_CA_BYTES: u64 = 4 << 20;
 /// Real replies to StartTLS take under 100 bytes.
-const MAX_START_TLS_REPLY: usize = 1024;
+const MAX_START_TLS_REPLY: u32 = 1024;
 /// Message 1, an extended request that names StartTLS (RFC 4511, 4.14.1).
 const START_TLS: &[u8] = b"\x30\x1d\x02\x01\x01\x77\x18\x80\x161.3.6.1.4.1.1466.20037";
 
@@ -51,17 +51,12 @@ impl Access {
 
     pub(super) fn connect(&self, address: &Address) -> Result<Connection, Fault> {
         let mut stream = self.dial(address)?;
-        let mut options = LdapConnSettings::new().set_conn_timeout(self.timeout);
         let tls = self.tls.as_ref().filter(|_| address.is_ldaps || !self.cleartext);
-        if let Some(tls) = tls {
-            if !address.is_ldaps {
-                start_tls(&mut stream)?;
-            }
-            options = options.set_config(Arc::clone(tls));
+        let tls = tls.map(|tls| session(tls, &address.host)).transpose()?;
+        if tls.is_some() && !address.is_ldaps {
+            start_tls(&mut stream)?;
         }
-        let url = Address { is_ldaps: tls.is_some(), ..address.clone() }.to_string();
-        let ldap = LdapConn::with_settings(options.set_std_stream(StdStream::Tcp(stream)), &url)?;
-        let mut connection = Connection::new(ldap, self.timeout);
+        let mut connection = Connection::new(stream, tls, self.timeout)?;
         if let Some((dn, password)) = &self.login {
             connection.bind(dn, password)?;
         }
@@ -80,8 +75,12 @@ impl Access {
     }
 }
 
-/// The library could do this, but its parser has no limits of size or depth, and anyone on the
-/// network can write this reply. This way it reads only what a verified server has sent.
+fn session(tls: &Arc<ClientConfig>, host: &str) -> io::Result<ClientConnection> {
+    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+    ClientConnection::new(Arc::clone(tls), name).map_err(io::Error::other)
+}
+
+/// Anyone on the network can write this reply, so the library never sees it.
 fn start_tls(stream: &mut (impl Read + Write)) -> io::Result<()> {
     stream.write_all(START_TLS)?;
     let message = element(stream, 0x30)?;
@@ -96,22 +95,17 @@ fn start_tls(stream: &mut (impl Read + Write)) -> io::Result<()> {
 
 /// The contents of one BER element with this tag. Reads nothing beyond it.
 fn element(from: &mut impl Read, tag: u8) -> io::Result<Vec<u8>> {
-    let mut take = |count| {
-        let mut bytes = vec![0; count];
-        from.read_exact(&mut bytes).map(|()| bytes).map_err(|error| match error.kind() {
-            io::ErrorKind::WouldBlock => io::ErrorKind::TimedOut.into(),
-            kind => io::Error::new(kind, format!("no whole reply to StartTLS: {error}")),
-        })
+    let cut_short = |error: io::Error| match error.kind() {
+        io::ErrorKind::WouldBlock => io::ErrorKind::TimedOut.into(),
+        kind => io::Error::new(kind, format!("no whole reply to StartTLS: {error}")),
     };
-    let length = match take(2)?[..] {
-        [found, short @ ..=0x7f] if found == tag => Some(short.into()),
-        [found, long @ 0x81..=0x84] if found == tag => {
-            Some(take((long - 0x80).into())?.iter().fold(0, |sum, &b| sum << 8 | usize::from(b)))
+    match ber::header(from).map_err(cut_short)? {
+        Some((found, length @ ..=MAX_START_TLS_REPLY)) if found == tag => {
+            let mut contents = vec![0; length as usize];
+            from.read_exact(&mut contents).map(|()| contents).map_err(cut_short)
         }
-        _ => None,
-    };
-    let length = length.filter(|length| *length <= MAX_START_TLS_REPLY);
-    take(length.ok_or_else(|| io::Error::other("its reply to StartTLS is not LDAP"))?)
+        _ => Err(io::Error::other("its reply to StartTLS is not LDAP")),
+    }
 }
 
 fn tls(ca_file: Option<&Path>) -> Result<Arc<ClientConfig>, String> {

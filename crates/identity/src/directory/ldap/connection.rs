@@ -2,10 +2,15 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::TcpStream;
 use std::time::Duration;
 
 use ldap3::controls::{Control, ControlType, PagedResults};
-use ldap3::{LdapConn, LdapError, LdapResult, Scope, SearchEntry};
+use ldap3::{LdapConn, LdapConnSettings, LdapError, LdapResult, Scope, SearchEntry, StdStream};
+use rustls::ClientConnection;
+
+use super::ber;
+use super::relay::Relay;
 
 /// Below the limits that OpenLDAP (500) and Active Directory (1,000) come with.
 const PAGE_ENTRIES: i32 = 250;
@@ -32,6 +37,16 @@ pub(super) enum Fault {
     Search(String),
 }
 
+impl Fault {
+    pub(super) fn closed() -> Self {
+        Self::Server("it closed the connection".into())
+    }
+
+    pub(super) fn malformed() -> Self {
+        Self::Server("its reply is malformed".into())
+    }
+}
+
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         match error.kind() {
@@ -47,7 +62,7 @@ impl From<LdapError> for Fault {
             LdapError::Timeout { .. } => Self::Silent,
             LdapError::Io { source } => source.into(),
             LdapError::OpSend { .. } | LdapError::ResultRecv { .. } | LdapError::EndOfStream => {
-                Self::Server("it closed the connection".into())
+                Self::closed()
             }
             other => Self::Server(other.to_string().replace(char::is_control, " ")),
         }
@@ -56,17 +71,28 @@ impl From<LdapError> for Fault {
 
 pub(super) struct Connection {
     ldap: LdapConn,
+    relay: Relay,
     /// For each message.
     timeout: Duration,
 }
 
 impl Connection {
-    pub(super) fn new(ldap: LdapConn, timeout: Duration) -> Self {
-        Self { ldap, timeout }
+    pub(super) fn new(
+        server: TcpStream,
+        tls: Option<ClientConnection>,
+        timeout: Duration,
+    ) -> Result<Self, Fault> {
+        let (relay, socket) = Relay::start(server, tls)?;
+        let settings = LdapConnSettings::new().set_std_stream(StdStream::Unix(socket));
+        Ok(Self { ldap: LdapConn::with_settings(settings, "ldapi://relay")?, relay, timeout })
     }
 
     pub(super) fn bind(&mut self, dn: &str, password: &str) -> Result<(), Fault> {
-        let result = self.ldap.with_timeout(self.timeout).simple_bind(dn, password)?;
+        let result = self.ldap.with_timeout(self.timeout).simple_bind(dn, password);
+        let result = result.map_err(|error| match self.relay.explain(error) {
+            Fault::Search(why) => Fault::Server(why),
+            other => other,
+        })?;
         match result.rc {
             SUCCESS => Ok(()),
             _ => Err(Fault::Server(format!("it refuses the login {dn:?}: {}", describe(&result)))),
@@ -104,11 +130,14 @@ impl Connection {
             let too_long = || format!("a search of {base:?} has more than {MAX_MESSAGES} results");
             messages.next().ok_or_else(|| Fault::Search(too_long()))
         };
+        let explain = |error| self.relay.explain(error);
+        self.relay.begin_search();
         loop {
             let page = PagedResults { size: PAGE_ENTRIES, cookie };
             let ldap = self.ldap.with_timeout(self.timeout).with_controls(page);
-            let mut stream = ldap.streaming_search(base, scope, filter, attributes)?;
-            while let Some(message) = stream.next()? {
+            let mut stream =
+                ldap.streaming_search(base, scope, filter, attributes).map_err(explain)?;
+            while let Some(message) = stream.next().map_err(explain)? {
                 count()?;
                 if !message.is_ref() && !message.is_intermediate() {
                     entries.push(SearchEntry::construct(message).into());
@@ -118,7 +147,7 @@ impl Connection {
             let result = stream.result();
             let failure = || format!("a search of {base:?} fails: {}", describe(&result));
             cookie = match result.rc {
-                SUCCESS => next_page(&result),
+                SUCCESS => next_page(&result)?,
                 code if SERVER_FAULTS.contains(&code) => return Err(Fault::Server(failure())),
                 _ => return Err(Fault::Search(failure())),
             };
@@ -130,11 +159,16 @@ impl Connection {
 }
 
 /// Empty after the last page (RFC 2696, 3).
-fn next_page(result: &LdapResult) -> Vec<u8> {
-    let cookie = result.ctrls.iter().find_map(|Control(kind, raw)| {
-        matches!(kind, Some(ControlType::PagedResults)).then(|| raw.parse::<PagedResults>().cookie)
-    });
-    cookie.unwrap_or_default()
+fn next_page(result: &LdapResult) -> Result<Vec<u8>, Fault> {
+    let is_paging = |Control(kind, _): &&Control| matches!(kind, Some(ControlType::PagedResults));
+    match result.ctrls.iter().find(is_paging) {
+        None => Ok(Vec::new()),
+        // To the relay, this value was only a string.
+        Some(Control(_, raw)) if raw.val.as_deref().is_some_and(ber::is_shallow) => {
+            Ok(raw.parse::<PagedResults>().cookie)
+        }
+        Some(_) => Err(Fault::malformed()),
+    }
 }
 
 fn describe(result: &LdapResult) -> String {

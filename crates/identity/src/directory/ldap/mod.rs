@@ -1,8 +1,10 @@
 //! Users and groups in LDAP.
 
 mod access;
+mod ber;
 mod connection;
 mod queries;
+mod relay;
 mod servers;
 mod settings;
 

@@ -166,6 +166,5 @@ fn watch(servers: &Weak<Servers>) {
 /// The library panics on some malformed replies. The connection is lost with it, and nothing else
 /// is touched.
 fn contained<T>(talk: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
-    catch_unwind(AssertUnwindSafe(talk))
-        .unwrap_or_else(|_| Err(Fault::Server("its reply is malformed".into())))
+    catch_unwind(AssertUnwindSafe(talk)).unwrap_or_else(|_| Err(Fault::malformed()))
 }
