@@ -148,7 +148,7 @@ mod tests {
         let _reloaded = Export::new("/7");
         drop(all);
         assert_eq!(["/7", "/0"].map(|name| calls(MAX_EXPORTS, name)), [Some(1), None]);
-        let _new = called(&"x".repeat(1000));
+        let _new = called(&"x".repeat(MAX_NAME_BYTES + 1));
         assert_eq!(calls(MAX_EXPORTS, &"x".repeat(MAX_NAME_BYTES)), Some(1));
     }
 }

@@ -42,5 +42,6 @@ mod tests {
     fn a_name_is_cut_and_escaped() {
         assert_eq!(User::Name("a\u{1b}[2J\n").to_string(), "a\\u{1b}[2J\\n");
         assert_eq!(User::Name(&"€".repeat(1000)).to_string(), "€".repeat(42));
+        assert_eq!([128, 129].map(|len| User::Name(&"x".repeat(len)).to_string().len()), [128; 2]);
     }
 }

@@ -189,12 +189,12 @@ mod tests {
     #[test]
     fn a_full_sheet_keeps_its_callers_apart_and_adds_up_the_rest() {
         let sheet = Sheet::new();
-        for uid in (0..1500).chain(0..1500) {
+        for uid in (0..1025).chain(0..1025) {
             let caller = ([192, 0, 2, 1].into(), User::Id(uid), Protocol::Nfs3, Slot::NO_EXPORT);
             add_any(&sheet.tally_of(caller).0[0], 1);
         }
         let Sample { callers, others, .. } = sheet.sample();
-        assert_eq!((callers.len(), others.calls), (MAX_CALLERS, 2 * (1500 - 1024)));
+        assert_eq!((callers.len(), others.calls), (MAX_CALLERS, 2));
         assert!(callers.iter().all(|caller| caller.totals.calls == 2));
     }
 }

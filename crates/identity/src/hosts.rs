@@ -129,7 +129,7 @@ mod tests {
                 HONEST => vec!["PC1.Lab.Test", "pc1.lab.test", "gone.lab.test", "www.lab.test"],
                 LIAR => vec!["pc1.lab.test"],
                 UNREACHABLE => return Err(io::ErrorKind::TimedOut.into()),
-                VERBOSE => return Ok((0..1000).map(|n| format!("alias{n}")).collect()),
+                VERBOSE => return Ok((0..=MAX_NAMES).map(|n| format!("alias{n}")).collect()),
                 _ => vec![],
             };
             Ok(names.into_iter().map(String::from).collect())

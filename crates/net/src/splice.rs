@@ -125,3 +125,17 @@ impl<'a> Splice<'a> {
         self.pages.into_inner()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_pipes_are_lent_at_once() {
+        let pipes = Pipes::new(2);
+        let [first, second, third] = [(); 3].map(|()| pipes.lend());
+        assert!(second.is_some() && third.is_none());
+        pipes.give_back(first.unwrap());
+        assert!(pipes.lend().is_some());
+    }
+}

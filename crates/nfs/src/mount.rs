@@ -224,3 +224,18 @@ fn put_list<T>(
     }
     out.bool(false);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_ends_with_the_entry_that_reaches_its_limit() {
+        let entries = |limit| {
+            let mut list = Vec::new();
+            put_list(&mut Encoder::new(&mut list), limit, 0..9, |out, number| out.u32(number));
+            list.len() / 8
+        };
+        assert_eq!([16, 17].map(entries), [2, 3]);
+    }
+}

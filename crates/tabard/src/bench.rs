@@ -224,7 +224,7 @@ mod tests {
         for (text, size) in [("1048577", 1_048_577), ("1024k", 1 << 20), ("1T", 1 << 40)] {
             assert_eq!(file_size(text), Ok(size));
         }
-        for text in ["", "M", "1023K", "2T", "1.5G", "-1M", "18446744073709551615G"] {
+        for text in ["", "M", "1048575", "1099511627777", "1.5G", "-1M", "18446744073709551615G"] {
             assert!(file_size(text).is_err(), "{text}");
         }
     }

@@ -1,4 +1,4 @@
-//! Who keeps a connection when the server is full.
+//! Who keeps a connection, and how long a head may be.
 
 #![cfg(test)]
 
@@ -53,6 +53,19 @@ fn start(exchange: Duration) -> (Server, SocketAddr, Authority) {
     (Server::start(listener, tls, limits, Arc::new(Welcoming)).unwrap(), address, authority)
 }
 
+fn connect(address: SocketAddr) -> Wire {
+    let socket = TcpStream::connect(address).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    Wire::plain(socket)
+}
+
+fn greet(address: SocketAddr, authority: &Authority) -> Wire {
+    let (mut wire, mut tls) = (connect(address), Tls::new(authority, None));
+    tls.0.alpn_protocols.clear();
+    wire.shake_hands(&tls).unwrap();
+    wire
+}
+
 #[test]
 fn a_connection_that_outlasts_its_time_is_closed() {
     let (_server, address, _) = start(Duration::from_millis(50));
@@ -64,22 +77,25 @@ fn a_connection_that_outlasts_its_time_is_closed() {
 #[test]
 fn a_silent_stranger_gives_way_and_an_older_authenticated_client_does_not() {
     let (_server, address, authority) = start(2 * PATIENCE);
-    let connect = || {
-        let socket = TcpStream::connect(address).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        Wire::plain(socket)
-    };
     let authenticate = || {
-        let (mut wire, mut tls) = (connect(), Tls::new(&authority, None));
-        tls.0.alpn_protocols.clear();
-        wire.shake_hands(&tls).unwrap();
+        let mut wire = greet(address, &authority);
         let head = "POST / HTTP/1.1\r\nContent-Length: 1\r\nExpect: 100-continue\r\n\r\n";
         exchange(&mut wire, head, "HTTP/1.1 100 Continue\r\n\r\n");
         wire
     };
-    let (older, mut stranger, newer) = (authenticate(), connect(), authenticate());
+    let (older, mut stranger, newer) = (authenticate(), connect(address), authenticate());
     assert_eq!(stranger.read(&mut [0]).unwrap(), 0);
     for mut wire in [older, newer] {
         exchange(&mut wire, "x", "HTTP/1.1 200");
+    }
+}
+
+#[test]
+fn a_head_of_over_16_kib_is_refused() {
+    let (_server, address, authority) = start(2 * PATIENCE);
+    for (size, status) in [(16 << 10, "HTTP/1.1 200"), ((16 << 10) + 1, "HTTP/1.1 431")] {
+        let start = "GET / HTTP/1.1\r\nA: ";
+        let head = format!("{start}{}\r\n\r\n", "b".repeat(size - start.len() - 4));
+        exchange(&mut greet(address, &authority), &head, status);
     }
 }

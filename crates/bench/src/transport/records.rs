@@ -123,7 +123,11 @@ mod tests {
     fn a_record_is_bounded_in_bytes_and_fragments() {
         assert!(cut(&[0xff; 4], 1).1.contains("longer than"));
         assert!(cut(&fragment(&[0; 600_000], false).repeat(2), 4096).1.contains("longer than"));
-        assert!(cut(&[0; MARK * MAX_FRAGMENTS], 3).1.contains("fragments"));
+        let in_parts = |count: usize| {
+            cut(&[fragment(b"", false).repeat(count - 1), fragment(b"x", true)].concat(), 3)
+        };
+        assert_eq!(in_parts(MAX_FRAGMENTS).0, [b"x"]);
+        assert!(in_parts(MAX_FRAGMENTS + 1).1.contains("fragments"));
         let is_whole = |len| cut(&fragment(&vec![0; len], true), 1 << 16).0.len() == 1;
         assert_eq!([1040 << 10, (1040 << 10) + 1].map(is_whole), [true, false]);
     }

@@ -65,9 +65,9 @@ fn reservations_acls_xattrs_and_open_files_take_space() {
 
 #[test]
 fn names_run_out_and_come_back() {
-    let fs = Memory::new(0);
+    let fs = Memory::new(2 << 20);
     let alice = Actor::new(&fs, ALICE);
-    for name in 0..volume(alice).total_files {
+    for name in 0..2048 {
         alice.file(&name.to_string(), 0o600);
     }
     assert_eq!(alice.make("more", New::Fifo, SetAttrs::default()).err(), Some(Error::NoSpace));
@@ -76,6 +76,16 @@ fn names_run_out_and_come_back() {
     alice.rename("moved", "2").unwrap();
     alice.link("0", "more").unwrap();
     assert_eq!(volume(alice).free_files, 0);
+}
+
+#[test]
+fn a_copy_stops_after_16_mib() {
+    let fs = Memory::new(64 << 20);
+    let alice = Actor::new(&fs, ALICE);
+    alice.file("from", 0o600);
+    alice.file("to", 0o600);
+    alice.write("from", 16 << 20, b"x").unwrap();
+    assert_eq!(alice.copy(("from", 0), ("to", 0), (16 << 20) + 1).unwrap().count, 16 << 20);
 }
 
 #[test]

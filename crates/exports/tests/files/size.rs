@@ -45,8 +45,10 @@ fn many_exports_share_a_map_file() {
 
 #[test]
 fn a_flood_of_errors_is_cut_short() {
-    let errors = Site::new().errors(&format!("/ *({})", "typo,".repeat(1500)));
-    assert_eq!((errors.len(), &*errors[1000].message), (1001, "500 more errors are not shown"));
+    let flood = |count| Site::new().errors(&format!("/ *({})", "typo,".repeat(count)));
+    assert_eq!(flood(1000).len(), 1000);
+    let errors = flood(1001);
+    assert_eq!((errors.len(), &*errors[1000].message), (1001, "1 more errors are not shown"));
     assert!(errors.iter().all(|error| error.render().len() < 600));
 }
 
@@ -59,14 +61,16 @@ fn an_endless_file_is_refused() {
 #[test]
 fn entries_and_rules_have_limits() {
     let site = Site::new();
-    let errors = site.errors(&format!("relative -ro{}", " *".repeat(1_000_001)));
-    assert_eq!(errors[1].message, "more than 1000000 entries");
+    // In each file, the first line reaches the limit and the second has one more.
+    let errors = site.errors(&format!("relative -ro{}\n/T/d *(ro)", " *".repeat(1_000_000)));
+    assert_eq!((&*errors[1].message, errors[1].location.line), ("more than 1000000 entries", 2));
 
     // The first rule is at fault, so that each copy is counted but not indexed.
-    let rules = many(100_000, |n| format!(" uid +000 1 {n}"));
+    let rules = many(99_999, |n| format!(" uid +000 1 {n}"));
     let hosts = many(50, |n| format!(" {}(cloak_list=gid +000 1)", host(n)));
-    let errors = site.errors(&format!("/T/d \"-cloak_list={rules}\"{hosts}"));
-    assert_eq!(errors[1].message, "more than 5000000 rules");
+    let errors =
+        site.errors(&format!("/T/d \"-cloak_list={rules}\"{hosts}\n/T/d *(cloak_list=gid +000 1)"));
+    assert_eq!((&*errors[1].message, errors[1].location.line), ("more than 5000000 rules", 2));
 }
 
 #[test]

@@ -315,3 +315,25 @@ impl Waiter {
 fn is_passing(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_eight_callers_stay_beyond_their_patience() {
+        let now = Instant::now();
+        let mut state = State {
+            records: None,
+            waiting: HashMap::default(),
+            abandoned: HashSet::default(),
+            abandoned_at: now,
+            heard_at: now,
+            pinged_at: now,
+            lone_calls: 0,
+            broken: None,
+        };
+        assert!((1..=8).all(|xid| state.may_stay(xid)));
+        assert_eq!([9, 8].map(|xid| state.may_stay(xid)), [false, true]);
+    }
+}

@@ -79,3 +79,33 @@ impl Records {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    /// The length of a record that comes as `len` bytes, and then empty fragments.
+    fn read((len, fragments): (usize, usize)) -> Result<usize, ErrorKind> {
+        let (near, mut far) = UnixStream::pair().unwrap();
+        let mut sent = u32::try_from(len).unwrap().to_be_bytes().to_vec();
+        sent.resize(len + 4 * fragments, 0);
+        sent[len + 4 * (fragments - 1)] = 0x80;
+        std::thread::spawn(move || far.write_all(&sent));
+        let mut records = Records::new(Arc::new(near.into()));
+        loop {
+            if let Some(record) = records.step(RecvFlags::empty()).map_err(|it| it.kind())? {
+                return Ok(record.len());
+            }
+        }
+    }
+
+    #[test]
+    fn a_reply_is_limited_in_bytes_and_in_fragments() {
+        assert_eq!(read((MAX_RECORD, MAX_FRAGMENTS)), Ok(MAX_RECORD));
+        let past = [(MAX_RECORD + 1, MAX_FRAGMENTS), (MAX_RECORD, MAX_FRAGMENTS + 1)];
+        assert_eq!(past.map(read), [Err(ErrorKind::InvalidData); 2]);
+    }
+}

@@ -15,7 +15,7 @@ mod root;
 mod root_file;
 mod statement;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod wire;
 
 pub use address::{Address, RepositoryName};

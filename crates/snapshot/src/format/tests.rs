@@ -7,7 +7,7 @@ use crate::SigningKey;
 const SALT: Salt = Salt([7; 32]);
 const ID: ObjectId = ObjectId([9; 32]);
 
-fn key(seed: u8) -> SigningKey {
+pub(crate) fn key(seed: u8) -> SigningKey {
     SigningKey::from_seed(&[seed; 32])
 }
 
@@ -30,7 +30,7 @@ fn refused<T: std::fmt::Debug>(result: Result<T, Malformed>, why: &str) {
     assert!(error.contains(why), "{error}");
 }
 
-fn root(signer: u8) -> Root {
+pub(crate) fn root(signer: u8) -> Root {
     let directory = Page::Leaf(vec![file(b"a", 3)]).reference(ID);
     Root {
         key: key(signer).id(),

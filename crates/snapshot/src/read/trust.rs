@@ -197,3 +197,22 @@ fn unrecorded(revocation: &Signed<Revocation>, error: &Error) -> Error {
     tracing::warn!("a revocation will be forgotten when this process ends: {error}");
     Error::Revoked(revocation.clone())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Root;
+    use crate::format::tests::{key, root};
+
+    #[test]
+    fn a_root_may_start_an_hour_ahead_and_no_more() {
+        let folder = tempfile::tempdir().unwrap();
+        let address = format!("{}.pub@file:///", key(1).id()).parse().unwrap();
+        let root = Signed::new(&Root { start: 5000, ..root(1) }, &key(1)).unwrap();
+        let offer = RootFile { root, successors: Vec::new(), revocations: Vec::new() };
+        let ahead =
+            |by: u64| Trust::within(folder.path()).admit(&address, &offer, 5000 - by).unwrap();
+        assert!(ahead(3601).unwrap_err().contains("check the clocks"));
+        assert_eq!(ahead(3600), Ok(()));
+    }
+}

@@ -142,13 +142,13 @@ mod tests {
 
     #[test]
     fn the_longest_report_of_a_tenant_is_one_that_the_node_takes() {
-        let names = || (0..20).map(|number| format!("{number:\"<200}"));
+        let names = |count| (0..count).map(|number| format!("{number:\"<200}"));
         let root = Signature { expires: u64::MAX, signed: u64::MAX, serial: u64::MAX };
         let report = Report {
-            exports: names().map(|name| (name, counts_at_their_longest())).collect(),
+            exports: names(19).map(|name| (name, counts_at_their_longest())).collect(),
             server: None,
-            snapshots: names().map(|name| (name, Some(root))).collect(),
-            problems: vec!["\u{1b}\n".repeat(5000); 20],
+            snapshots: names(17).map(|name| (name, Some(root))).collect(),
+            problems: vec!["\u{1b}\n".repeat(5000); 17],
         };
         let report = report.bounded();
         assert!(serde_json::to_vec(&report).unwrap().len() < Report::MAX_BYTES);
@@ -157,5 +157,6 @@ mod tests {
         let Report { exports, snapshots, problems, .. } = report;
         assert_eq!([exports.len(), snapshots.len(), problems.len()], [18, 16, 16]);
         assert!(problems[0].len() == MAX_PROBLEM_BYTES && !problems[0].contains(char::is_control));
+        assert_eq!([1000, 1001].map(|len| one_line(&"x".repeat(len)).len()), [1000; 2]);
     }
 }

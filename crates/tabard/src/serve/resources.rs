@@ -15,7 +15,10 @@ pub(crate) fn check_limits(asked: &settings::Limits) -> Result<(), Failure> {
 /// Shares out the open-file limit: half for connections and three eighths for the descriptor cache,
 /// whose share is returned too. The rest is for calls under way.
 pub(crate) fn limits(asked: &settings::Limits) -> (net::Limits, usize) {
-    let open_files = raise_open_files();
+    share_out(raise_open_files(), asked)
+}
+
+fn share_out(open_files: usize, asked: &settings::Limits) -> (net::Limits, usize) {
     let usual = net::Limits::default();
     let limits = net::Limits {
         connections: asked.connections.unwrap_or(usual.connections).min(open_files / 2),
@@ -35,4 +38,18 @@ pub(crate) fn raise_open_files() -> usize {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
     let open_files = getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
     open_files.unwrap_or(usize::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_share_of_the_open_file_limit_has_a_ceiling() {
+        let shares = |open_files| {
+            let (limits, for_files) = share_out(open_files, &settings::Limits::default());
+            [limits.connections, limits.pipes, for_files]
+        };
+        assert_eq!([256, 1 << 20].map(shares), [[128, 8, 96], [65_536, 16, 131_072]]);
+    }
 }

@@ -122,7 +122,11 @@ fn transfers_of_the_advertised_size_arrive_intact() {
         expected.extend(data);
     }
     assert!(fs::read(site.tree.path("file")).unwrap() == expected);
-    assert_eq!(nfs.read(&file, 0, u32::MAX).unwrap().0.len(), info.read[0] as usize);
+    for count in [(1 << 20) + 1, u32::MAX] {
+        assert_eq!(nfs.read(&file, 0, count).unwrap().0.len(), 1 << 20);
+    }
+    let longer = nfs.write(&file, 0, &vec![0; (1 << 20) + 1], Stable::Unstable);
+    assert_eq!((size, longer.unwrap().count), (1 << 20, size + 1));
 }
 
 #[test]

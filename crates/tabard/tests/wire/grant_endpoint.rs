@@ -161,7 +161,7 @@ fn version_1_of_the_routes_as_another_program_sees_it() {
     let page = format!(r#"{{"grants":[{{"job":"7","uid":1001,"terms":{terms}}}],"next":null}}"#);
     assert_eq!(post("list", "{}"), page.clone() + "\n200");
 
-    endpoint.site.tree.sh("head -c 4194305 /dev/zero > ../large");
+    endpoint.site.tree.sh("truncate -s 4194304 ../largest; truncate -s 4194305 ../large");
     let (other_user, by_name) = (add.replace("1001", "1002"), add.replace("127.0.0.2", "n2"));
     let removal = r#"-d '{"job":"7"}'"#;
     for (answer, status) in [
@@ -172,6 +172,7 @@ fn version_1_of_the_routes_as_another_program_sees_it() {
         ),
         (endpoint.curl("/v1/grants/add", "--data-binary @large"), "401"),
         (endpoint.curl("/v1/grants/add", &format!("{bearer} --data-binary @large")), "413"),
+        (endpoint.curl("/v1/grants/add", &format!("{bearer} --data-binary @largest")), "400"),
         (endpoint.curl("/v2/grants/remove", &format!("{bearer} {removal}")), "404"),
         (endpoint.curl("/v1/grants/remove", &format!("{bearer} -X GET {removal}")), "405"),
         (post("add", &other_user), "409"),

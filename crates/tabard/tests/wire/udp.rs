@@ -43,7 +43,9 @@ fn transfers_fit_a_datagram() {
     assert_eq!(sizes.map(|size| size as usize), [TRANSFER; 5]);
     let file = nfs.walk(root, "1").unwrap();
     assert_eq!(nfs.write(&file, 0, &[7; TRANSFER], Stable::Unstable).unwrap().count, sizes[0]);
-    assert_eq!(nfs.read(&file, 0, 1 << 20), Ok((vec![7; TRANSFER], false)));
+    for count in [sizes[0], sizes[0] + 1, 1 << 20] {
+        assert_eq!(nfs.read(&file, 0, count), Ok((vec![7; TRANSFER], false)));
+    }
     for page in [nfs.readdir(root, START, 1 << 20), nfs.readdirplus(root, START, 1 << 20, 1 << 20)]
     {
         assert!((TRANSFER / 2..=TRANSFER).contains(&page.unwrap().size));

@@ -83,10 +83,12 @@ mod tests {
 
     #[test]
     fn a_huge_entry_is_cut_short() {
-        let folder = tempfile::tempdir().unwrap();
-        Log::open(folder.path()).unwrap().write_all(&vec![b'x'; 3 << 20]).unwrap();
-        let text = fs::read_to_string(folder.path().join(Log::NEWER)).unwrap();
-        assert_eq!(text.trim_start_matches('x'), "...\n");
-        assert_eq!(text.len(), Log::MAX_ENTRY_BYTES + 4);
+        for len in [Log::MAX_ENTRY_BYTES, Log::MAX_ENTRY_BYTES + 1, 3 << 20] {
+            let folder = tempfile::tempdir().unwrap();
+            Log::open(folder.path()).unwrap().write_all(&vec![b'x'; len]).unwrap();
+            let text = fs::read_to_string(folder.path().join(Log::NEWER)).unwrap();
+            assert_eq!(text.trim_start_matches('x'), "...\n");
+            assert_eq!(text.len(), Log::MAX_ENTRY_BYTES + 4);
+        }
     }
 }

@@ -92,6 +92,34 @@ fn df_shows_the_size_of_any_volume() {
 }
 
 #[test]
+fn the_size_that_a_volume_is_made_with_sets_its_number_of_files_and_its_growth() {
+    let kib_per_file = |size| {
+        let layout = Layout::choose(size);
+        size.div_ceil(layout.inodes(layout.blocks_for(size).unwrap())).next_power_of_two() >> 10
+    };
+    let sizes = [64 << 30, (64 << 30) + 1, (16 << 40) - 1, 16 << 40, MAX_SIZE];
+    assert_eq!(sizes.map(kib_per_file), [4, 16, 16, 32, 512]);
+    let grows_to = |size| Layout::choose(64 << 30).blocks_for(size).is_ok();
+    assert_eq!([14 << 40, 15 << 40].map(grows_to), [true, false]);
+}
+
+#[test]
+fn a_volume_made_with_over_64_gib_runs_out_of_files_at_one_for_16_kib() {
+    in_scratch(|| {
+        // 128 MiB of such a volume, with a journal that fits there.
+        let options = Layout::choose((64 << 30) + 1).mkfs_arguments(128 * MIB / BLOCK);
+        shell(&format!("truncate -s 128M image; mkfs.ext4 {options} -J size=8 image"));
+        let volume = attach("image", "m");
+        let stat = statvfs("m").unwrap();
+        assert_eq!(stat.f_files, 128 * MIB / (16 << 10));
+        let create = |number: u64| fs::write(format!("m/{number}"), "").map_err(|it| it.kind());
+        assert_eq!((1..=stat.f_ffree).try_for_each(create), Ok(()));
+        assert_eq!(create(0), Err(ErrorKind::StorageFull));
+        detach(&volume);
+    });
+}
+
+#[test]
 fn a_size_that_cannot_be_had_is_refused_and_leaves_nothing() {
     in_scratch(|| {
         shell("mkdir small; mount -t tmpfs -o size=200M tmpfs small");

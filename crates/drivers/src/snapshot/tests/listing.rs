@@ -63,11 +63,11 @@ fn an_opaque_directory_lists_the_names_that_were_found_and_still_exist() {
 #[test]
 fn only_the_latest_names_are_remembered() {
     let looked_up = LookedUp::default();
-    (0..MAX_NAMES + 10).for_each(|n| looked_up.note(7, n.to_string().as_bytes()));
+    (0..=MAX_NAMES).for_each(|n| looked_up.note(7, n.to_string().as_bytes()));
     let numbers = looked_up
         .after(7, Cookie::START)
         .map(|(_, name)| str::from_utf8(&name).unwrap().parse::<usize>().unwrap());
     let mut numbers = Vec::from_iter(numbers);
     numbers.sort_unstable();
-    assert_eq!(numbers, Vec::from_iter(10..MAX_NAMES + 10));
+    assert_eq!(numbers, Vec::from_iter(1..=MAX_NAMES));
 }

@@ -56,6 +56,12 @@ fn a_bad_configuration_is_refused_with_the_cause() {
         let said = refusal(&good.replacen(old, new, 1)).unwrap();
         assert!(said.contains(cause), "{new}: {said}");
     }
+    // The key's length is judged after the memory, so a wrong one spares running scrypt.
+    let wrong_length = good.replace("\"KeyLen\": 32", "\"KeyLen\": 33");
+    for (n, cause) in [(1 << 20, "KeyLen"), ((1 << 20) + 1, "1 GiB")] {
+        let said = refusal(&wrong_length.replace("\"N\": 1024", &format!("\"N\": {n}"))).unwrap();
+        assert!(said.contains(cause), "{n}: {said}");
+    }
 }
 
 #[test]

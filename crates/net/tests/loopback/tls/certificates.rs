@@ -98,6 +98,19 @@ fn intermediates_are_limited_in_all_and_by_subject() {
 }
 
 #[test]
+fn a_chain_has_at_most_six_intermediates() {
+    let secure = Secure::new();
+    let first = secure.authority.intermediate("1", |_| {});
+    let sixth = (2..=6).fold(first, |above, nth| above.intermediate(&nth.to_string(), |_| {}));
+    assert_eq!(secure.names_of(&sixth.issue(&["laptop"])), ["laptop"]);
+    let mut peer = secure.connect(Some(&sixth.intermediate("7", |_| {}).issue(&["laptop"])));
+    let call = peer.seal(&[b"call"]);
+    peer.send_raw(&call);
+    let heard = peer.alert();
+    assert!(heard.contains("CertificateUnknown"), "{heard}");
+}
+
+#[test]
 fn a_session_ends_when_any_certificate_under_it_expires() {
     let secure = Secure::new();
     let end = SystemTime::now() + Duration::from_secs(3);

@@ -132,9 +132,16 @@ fn a_handshake_is_bounded_in_size() {
     let secure = Secure::new();
     // A hello of 65,000 bytes, which rustls would await, in records of one byte each.
     let hello = [1, 0, 0xfd, 0xe8].into_iter().chain([0; 11_000]);
-    let mut peer = secure.invited();
-    peer.send_raw(&hello.flat_map(|byte| [22, 3, 1, 0, 1, byte]).collect::<Vec<_>>());
-    peer.assert_closed();
+    let records = Vec::from_iter(hello.flat_map(|byte| [22, 3, 1, 0, 1, byte]).take(64 << 10));
+    let (all_but_one, last) = records.split_at(records.len() - 1);
+    let mut client = secure.rig.client(1);
+    client.echo(b"starttls");
+    client.write(all_but_one);
+    secure.rig.settle();
+    client.assert_unanswered();
+    // With this it has sent all that it may, and still needs more.
+    client.write(last);
+    client.assert_closed();
 }
 
 #[test]

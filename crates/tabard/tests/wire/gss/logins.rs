@@ -188,3 +188,17 @@ fn a_token_over_64_kib_is_not_looked_at() {
         assert_eq!(longer, Some(NoContext::Rejected(Rejection::GarbageArgs)));
     });
 }
+
+#[test]
+fn a_principal_of_over_1024_bytes_gets_no_context() {
+    isolated(|| {
+        let kdc = Kdc::start();
+        let site = site(&kdc);
+        let refusal = |len: usize| {
+            let cache = kdc.kinit(&"n".repeat(len - "@TEST".len()));
+            Session::try_new(route(&site), PROGRAM, &cache).err()
+        };
+        let refused = NoContext::Rejected(Rejection::BAD_CREDENTIAL);
+        assert_eq!([1024, 1025].map(refusal), [None, Some(refused)]);
+    });
+}

@@ -51,7 +51,11 @@ fn each_file_and_request_is_taken_at_its_limit_and_not_past_it() {
         "check --exports exports --config file".to_owned()
     };
     check(1 << 20, "larger than", &|size| configured("#".repeat(size)));
-    check(86_400, "1s to 1d", &|n| configured(format!("snapshots.timeout = '{n}s'")));
+    for key in ["timeout", "refresh"] {
+        let with = |seconds| configured(format!("snapshots.{key} = '{seconds}s'"));
+        check(86_400, "1s to 1d", &with);
+        check(0, "1s to 1d", &|below| with(1 - below));
+    }
     check(64 << 10, "larger than", &|size| {
         write("x".repeat(size));
         "key revoke file".into()

@@ -1,13 +1,13 @@
-//! MOUNT's paths and lists, and the strings and ACLs of NFS.
+//! MOUNT's paths and lists, and the files, strings and ACLs of NFS.
 
 use testkit::client::mount::Mount;
 use testkit::client::nfs2::Nfs2;
-use testkit::client::nfs3::Error;
+use testkit::client::nfs3::{Error, Stable};
 use testkit::client::nfs4::attrs::{ACL, Acl, Attrs, OWNER};
 use testkit::client::nfs4::{Nfs4, Status};
 use testkit::client::rpc::Rejection;
 
-use crate::site::{Host, Site, Tree};
+use crate::site::{Host, Shorthand, Site, Tree};
 
 #[test]
 fn a_path_to_mount_is_limited_in_bytes_and_in_detours() {
@@ -34,6 +34,15 @@ fn the_list_of_exports_ends_with_the_entry_that_passes_a_mebibyte() {
 }
 
 #[test]
+fn a_file_ends_one_byte_short_of_8_eib() {
+    let site = Site::new("rw,no_root_squash,source=mem:", "");
+    let nfs = site.client(0);
+    let file = nfs.touch(&site.root, "file").unwrap().handle;
+    let of_size = |size: u64| nfs.write(&file, size - 1, b"x", Stable::Unstable).err();
+    assert_eq!([(1 << 63) - 1, 1 << 63].map(of_size), [None, Some(Error::FBig)]);
+}
+
+#[test]
 fn version_2_takes_its_longest_link_and_write() {
     let tree = Tree::new("touch file; chmod 666 file");
     let launch = Host::Root.launch().args(["--nfs-versions", "2,3"]).exports(tree.exports("rw"));
@@ -42,6 +51,8 @@ fn version_2_takes_its_longest_link_and_write() {
     nfs.symlink(&site.root, "link", &"x".repeat(1024)).unwrap();
     let (file, _) = nfs.lookup(&site.root, "file").unwrap();
     assert_eq!(nfs.write(&file, 0, &[0; 8192]).unwrap().size, 8192);
+    nfs.write(&file, 8192, b"x").unwrap();
+    assert_eq!([8192, 8193].map(|count| nfs.read(&file, 0, count).unwrap().len()), [8192; 2]);
 }
 
 #[test]

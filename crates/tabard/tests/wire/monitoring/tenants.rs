@@ -79,9 +79,14 @@ fn each_tenant_has_its_series_and_none_can_spoil_anothers() {
         let names = names.into_iter().chain((0..1000).map(|number| format!("/{number}")));
         let exports = serde_json::Map::from_iter(names.map(|name| (name, counts.clone())));
         let lie = json!({"exports": exports, "snapshots": {}, "problems": ["\x1b[2J\nok"]});
-        let too_long = json!({"exports": {}, "snapshots": {}, "problems": ["x".repeat(1 << 20)]});
+        let of_size = |size: usize| {
+            let empty = json!({"exports": {}, "snapshots": {}, "problems": []}).to_string();
+            " ".repeat(size - empty.len() - "\n".len()) + &empty
+        };
+        let (lie, longest, too_long) =
+            (lie.to_string(), of_size(512 << 10), of_size((512 << 10) + 1));
         std::thread::spawn(move || {
-            for answer in [&lie, &lie, &lie, &too_long, &json!([])] {
+            for answer in [&*lie, &lie, &lie, &longest, &too_long, "[]"] {
                 let (mut stream, _) = listener.accept().unwrap();
                 BufReader::new(&stream).read_line(&mut String::new()).unwrap();
                 stream.write_all(format!("{answer}\n").as_bytes()).ok();
@@ -94,7 +99,7 @@ fn each_tenant_has_its_series_and_none_can_spoil_anothers() {
         assert_eq!(page.values("healthy", ""), [1.0, 1.0, 0.0]);
         assert_eq!(endpoint.get("/health/other"), (503, r"\u{1b}[2J ok".into()));
         assert_eq!(endpoint.get("/health").0, 200);
-        assert_eq!([ups(), ups()], [[1.0, 0.0]; 2]);
+        assert_eq!([ups(), ups(), ups()], [[1.0, 1.0], [1.0, 0.0], [1.0, 0.0]]);
 
         node.tenant("suspend other");
         assert_eq!(endpoint.scrape().sum("tenant_state", "tenant=other state=suspended"), 1.0);

@@ -55,10 +55,14 @@ fn reads_and_writes_are_limited_in_length_and_writes_in_their_end() {
     for (dialect, most) in [(0x202, 64 << 10), (0x311, 1 << 20)] {
         let mut client = logged_in(&site, dialect);
         let file = client.create(&Create::to_write("file")).unwrap();
+        let dir = client.create(&Create::to_read("")).unwrap();
         client.credit_charge = if dialect == 0x202 { 1 } else { 17 };
         for (len, refusal) in [(most, None), (most + 1, Some(INVALID_PARAMETER))] {
             assert_eq!(client.write(file, 0, &vec![0; len as usize]).err(), refusal);
             assert_eq!(client.read(file, 0, len).err(), refusal);
+            let list = Fields::new().u16(33).u8(1).u8(0x10).u32(0).bytes(&dir).u16(96).u16(2);
+            let listed = client.call(QUERY_DIRECTORY, &list.u32(len).bytes(&utf16("*")));
+            assert_eq!(listed.ok().err(), refusal);
         }
         let mut ending_at = |end: u64| client.write(file, end - 1, b"x").err();
         let last = (16 << 40) - (64 << 10);
@@ -149,7 +153,7 @@ fn an_address_has_only_so_much_room_for_requests_that_wait() {
 fn permissions_that_no_descriptor_has_room_for_are_not_shown() {
     // Each of these users takes an entry that allows and one that denies, of 24 bytes each.
     let site = site_in_memory(
-"for more in 335 345; do mkdir $more
+"for more in 342 343; do mkdir $more
         setfacl -m $(seq -s, -f u:%g:- 2001 3020) -m $(seq -s, -f d:u:%g:- 2001 $((2000 + more))) $more; done",
 );
     let mut client = alice(&site);
@@ -162,9 +166,9 @@ fn permissions_that_no_descriptor_has_room_for_are_not_shown() {
             .ok()
             .map(|reply| reply.output()[20..].to_vec())
     };
-    let largest = dacl("335").unwrap();
-    assert!(largest.len() > 65_000 && number(&largest, 2, 2) == largest.len());
-    assert_eq!(dacl("345").map(|dacl| dacl.len()), Err(INVALID_ACL));
+    let largest = dacl("342").unwrap();
+    assert!(largest.len() + 2 * 24 >= 64 << 10 && number(&largest, 2, 2) == largest.len());
+    assert_eq!(dacl("343").map(|dacl| dacl.len()), Err(INVALID_ACL));
 }
 
 #[test]

@@ -234,6 +234,8 @@ fn a_ticket_names_a_user_as_it_does_for_nfs() {
         assert_eq!(maker("daemon", "sealed", long_key), Ok(1));
         assert_eq!(maker("daemon", "sealed", old), denied());
         assert_eq!(maker("stranger", "krb", new), Ok(NOBODY));
+        let of_length = |len: usize| maker(&"n".repeat(len - "@TEST".len()), "krb", new);
+        assert_eq!([1024, 1025].map(of_length), [Ok(NOBODY), Err("LOGON_FAILURE".into())]);
         assert_eq!(self::maker(&site, "alice", "krb", &[]), denied());
         assert_eq!(self::maker(&site, "alice", "any", &[]), Ok(USER));
 

@@ -119,17 +119,19 @@ fn a_reload_applies_to_a_request_that_waits() {
 fn an_address_has_only_so_much_room_for_changes() {
     let site = site("", "");
     let mut client = alice(&site);
-    let watch = |client: &mut Client| {
+    // Buffers are counted in pages of 4 KiB.
+    let watch = |client: &mut Client, pages: u32| {
         let dir = client.create(&Create::to_read("")).unwrap();
-        let request = Fields::new().u16(32).u16(0).u32(65_536).bytes(&dir).u32(NAMES).u32(0);
-        let id = client.send(CHANGE_NOTIFY, &request);
+        let request = Fields::new().u16(32).u16(0).u32(pages * 4096 - 1).bytes(&dir).u32(NAMES);
+        let id = client.send(CHANGE_NOTIFY, &request.u32(0));
         Some(client.first_reply_to(id).status).filter(|it| *it != PENDING).map_or(Ok(dir), Err)
     };
-    let first = watch(&mut client).unwrap();
-    let refusal = (0..1024).find_map(|count| Some((count, watch(&mut client).err()?)));
-    assert!(matches!(refusal, Some((900.., INSUFFICIENT_RESOURCES))), "{refusal:x?}");
+    let first = watch(&mut client, 15).unwrap();
+    assert!((1..1024).all(|_| watch(&mut client, 16).is_ok()));
+    let refusals = [(); 2].map(|()| watch(&mut client, 1).err());
+    assert_eq!(refusals, [None, Some(INSUFFICIENT_RESOURCES)]);
     client.close(first).unwrap();
-    wait_for("room", || watch(&mut client).ok());
+    wait_for("room", || watch(&mut client, 1).ok());
 }
 
 #[test]
