@@ -36,6 +36,7 @@ const CACHE_BYTES: usize = 8 << 20;
 /// One for all the `nfs://` sources of a process.
 pub struct Handles {
     file: Option<PathBuf>,
+    max_young: u64,
     /// Opened when it is first needed, which for most upstreams is never.
     database: Mutex<Option<Arc<Database>>>,
     /// All of these are in `YOUNG`.
@@ -46,7 +47,8 @@ impl Handles {
     /// Without a file, ids last only as long as the process.
     pub fn new(file: Option<PathBuf>) -> Result<Arc<Self>, String> {
         let at_hand = Mutex::new(Recent::new(AT_HAND));
-        let handles = Self { file, database: Mutex::new(None), at_hand };
+        let max_young = if file.is_some() { MAX_YOUNG_ON_DISK } else { MAX_YOUNG_IN_MEMORY };
+        let handles = Self { file, max_young, database: Mutex::new(None), at_hand };
         if handles.file.as_ref().is_some_and(|file| file.exists()) {
             handles.attempt(|_| Ok(()))?;
         }
@@ -95,8 +97,7 @@ impl Handles {
     }
 
     fn make_room(&self, transaction: &WriteTransaction) -> Result<(), Fault> {
-        let most = if self.file.is_some() { MAX_YOUNG_ON_DISK } else { MAX_YOUNG_IN_MEMORY };
-        if transaction.open_table(YOUNG)?.len()? >= most {
+        if transaction.open_table(YOUNG)?.len()? >= self.max_young {
             transaction.delete_table(OLD)?;
             transaction.rename_table(YOUNG, OLD)?;
             *self.at_hand.lock() = Recent::new(AT_HAND);
@@ -167,6 +168,18 @@ fn refuse_newer(database: &impl ReadableDatabase) -> Result<(), Fault> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_latest_handles_are_kept() {
+        let handles =
+            Handles { max_young: 3, ..Arc::into_inner(Handles::new(None).unwrap()).unwrap() };
+        let cx = &Cx::new(vfs::Caller::ROOT);
+        for number in 0..7 {
+            handles.keep(cx, vec![([number; 16], Handle::new(&[number]).unwrap())]).unwrap();
+        }
+        let is_kept = |number| handles.get(cx, &[number; 16]).unwrap().is_some();
+        assert_eq!([2, 3, 6].map(is_kept), [false, true, true]);
+    }
 
     #[test]
     fn a_newer_or_foreign_file_is_refused_and_left_alone() {

@@ -131,6 +131,20 @@ mod tests {
     }
 
     #[test]
+    fn the_oldest_outcome_makes_way() {
+        let tasks = Tasks::new();
+        for id in 0..=1024 {
+            assert_eq!(tasks.show(0).status, if id == 0 { 404 } else { 200 });
+            let mut table = tasks.table.lock();
+            table.running += 1;
+            table.answers.insert(id, None);
+            drop(table);
+            tasks.finish(id, Answer::new(StatusCode::OK, &id));
+        }
+        assert_eq!([0, 1].map(|id| tasks.show(id).status), [404, 200]);
+    }
+
+    #[test]
     fn only_so_many_changes_run_at_once() {
         let tasks = Tasks::new();
         let with_running = |count: usize| {

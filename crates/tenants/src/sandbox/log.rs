@@ -48,7 +48,8 @@ impl Log {
 
 impl Write for Log {
     fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
-        let cut = entry.get(..Self::MAX_ENTRY_BYTES).map(|start| [start, b"...\n"].concat());
+        let is_too_long = entry.len() > Self::MAX_ENTRY_BYTES;
+        let cut = is_too_long.then(|| [&entry[..Self::MAX_ENTRY_BYTES], b"...\n"].concat());
         let kept = cut.as_deref().unwrap_or(entry);
         if self.length + kept.len() as u64 > Self::MAX_FILE_BYTES {
             self.rotate()?;
@@ -87,8 +88,8 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             Log::open(folder.path()).unwrap().write_all(&vec![b'x'; len]).unwrap();
             let text = fs::read_to_string(folder.path().join(Log::NEWER)).unwrap();
-            assert_eq!(text.trim_start_matches('x'), "...\n");
-            assert_eq!(text.len(), Log::MAX_ENTRY_BYTES + 4);
+            let mark = if len > Log::MAX_ENTRY_BYTES { "...\n" } else { "" };
+            assert!(text == "x".repeat(Log::MAX_ENTRY_BYTES) + mark, "{len}");
         }
     }
 }

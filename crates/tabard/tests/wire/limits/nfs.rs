@@ -4,8 +4,9 @@ use testkit::client::mount::Mount;
 use testkit::client::nfs2::Nfs2;
 use testkit::client::nfs3::{Error, Stable};
 use testkit::client::nfs4::attrs::{ACL, Acl, Attrs, OWNER};
-use testkit::client::nfs4::{Nfs4, Status};
+use testkit::client::nfs4::{Nfs4, Ops, Status, op};
 use testkit::client::rpc::Rejection;
+use testkit::client::xdr::Raw;
 
 use crate::site::{Host, Shorthand, Site, Tree};
 
@@ -71,4 +72,17 @@ fn version_4_limits_the_names_of_clients_and_owners_and_the_entries_of_an_acl() 
     let users =
         |count| set(Attrs::of(ACL, &Acl((1..=count).map(|id| format!("A::{id}:r ")).collect())));
     assert_eq!([1020, 1021].map(users), [None, Some(Status::FBIG)]);
+}
+
+#[test]
+fn a_session_forgets_the_first_of_65_connections() {
+    let site = Site::new("ro", "");
+    let (mut nfs, mut earlier) = (Nfs4::new(site.client(0).rpc, 1), Vec::new());
+    for _ in 0..64 {
+        earlier.push(std::mem::replace(&mut nfs.rpc, site.client(0).rpc));
+        nfs.renew().unwrap();
+    }
+    let destroy = Ops::default().then(op::DESTROY_SESSION, &[&Raw(nfs.session.unwrap())]);
+    let answers = earlier.drain(..2).map(|rpc| Nfs4::without_session(rpc, 1).run(&destroy));
+    assert_eq!(Vec::from_iter(answers), [Err(Status::CONN_NOT_BOUND_TO_SESSION), Ok(())]);
 }
