@@ -134,7 +134,11 @@ fn post(steps: &[&[u8]]) -> Vec<u8> {
         socket.send(step).expect("room for a datagram");
     }
     loop {
-        let len = socket.recv(&mut buffer).expect("a server that still answers");
+        let len = match socket.recv(&mut buffer) {
+            // By libFuzzer's timer.
+            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            received => received.expect("a server that still answers"),
+        };
         let answered = u32::from_be_bytes(*buffer[..len].first_chunk().expect("an xid"));
         open(answered, buffer[..len].into()).ok();
         if answered == xid {
