@@ -3,15 +3,10 @@
 //! The layout is that of `<linux/posix_acl_xattr.h>`: a version, then a tag, rights and an id for
 //! each entry.
 
+use crate::acl_tag::{MASK, NAMED_GROUP, NAMED_USER, OTHER, OWNER, OWNING_GROUP};
 use crate::{Acl, AclKind, Rights};
 
 const VERSION: [u8; 4] = 2u32.to_le_bytes();
-const OWNER: u16 = 0x01;
-const NAMED_USER: u16 = 0x02;
-const OWNING_GROUP: u16 = 0x04;
-const NAMED_GROUP: u16 = 0x08;
-const MASK: u16 = 0x10;
-const OTHER: u16 = 0x20;
 const NO_ID: u32 = u32::MAX;
 
 impl AclKind {
@@ -26,8 +21,8 @@ impl AclKind {
 impl Acl {
     pub fn to_xattr(&self) -> Vec<u8> {
         let mut bytes = VERSION.to_vec();
-        let mut put = |tag: u16, (id, rights): (u32, Rights)| {
-            bytes.extend((u32::from(tag) | rights.bits() << 16).to_le_bytes());
+        let mut put = |tag: u32, (id, rights): (u32, Rights)| {
+            bytes.extend((tag | rights.bits() << 16).to_le_bytes());
             bytes.extend(id.to_le_bytes());
         };
         put(OWNER, (NO_ID, self.owner));
@@ -44,7 +39,7 @@ impl Acl {
         let mut acl = Self::from_mode(0);
         for &[tag_low, tag_high, rights, _, id @ ..] in entries {
             let (id, rights) = (u32::from_le_bytes(id), Rights::from_bits_truncate(rights.into()));
-            match u16::from_le_bytes([tag_low, tag_high]) {
+            match u32::from_le_bytes([tag_low, tag_high, 0, 0]) {
                 OWNER => acl.owner = rights,
                 NAMED_USER => acl.users.push((id, rights)),
                 OWNING_GROUP => acl.owning_group = rights,

@@ -4,6 +4,7 @@
 //! driver is an `Fs` that keeps files. Nothing in this crate does I/O.
 
 mod acl;
+pub mod acl_tag;
 mod acl_xattr;
 mod attrs;
 pub mod by_name;

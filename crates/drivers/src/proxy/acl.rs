@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use rpc::xdr::{Decoder, Encoder, Garbage};
+use vfs::acl_tag::{DEFAULT, MASK, NAMED_GROUP, NAMED_USER, OTHER, OWNER, OWNING_GROUP};
 use vfs::watch::Change;
 use vfs::{Acl, AclKind, Attrs, Cx, Delta, Error, Kind, Result, Rights};
 
@@ -16,15 +17,6 @@ use super::wire::{self, GETACL, SETACL, Wcc};
 pub(super) const BOTH: u32 = 0xf;
 const ACCESS_ONLY: u32 = 0x3;
 const ENTRIES: u32 = 0x5;
-
-const OWNER: u32 = 0x01;
-const USER: u32 = 0x02;
-const OWNING_GROUP: u32 = 0x04;
-const GROUP: u32 = 0x08;
-const MASK: u32 = 0x10;
-const OTHER: u32 = 0x20;
-/// Added to the tags of a default ACL.
-const DEFAULT: u32 = 0x1000;
 
 impl Remote {
     pub(super) fn acl(&self, cx: &Cx, file: &File, kind: AclKind) -> Result<Option<Acl>> {
@@ -90,9 +82,9 @@ fn acl(reply: &mut Decoder) -> Result<Option<Acl>, Garbage> {
         let rights = Rights::from_bits_truncate(rights);
         match tag & !DEFAULT {
             OWNER => acl.owner = rights,
-            USER => acl.users.push((id, rights)),
+            NAMED_USER => acl.users.push((id, rights)),
             OWNING_GROUP => acl.owning_group = rights,
-            GROUP => acl.groups.push((id, rights)),
+            NAMED_GROUP => acl.groups.push((id, rights)),
             MASK => acl.mask = Some(rights),
             OTHER => acl.other = rights,
             _ => return Err(Garbage),
@@ -109,9 +101,9 @@ fn put_acl(out: &mut Encoder, acl: Option<Acl>, flag: u32, file: &Attrs) {
     let mut entries = Vec::new();
     if let Some(acl) = acl {
         entries.push((OWNER, (file.uid, acl.owner)));
-        entries.extend(acl.users.iter().map(|user| (USER, *user)));
+        entries.extend(acl.users.iter().map(|user| (NAMED_USER, *user)));
         entries.push((OWNING_GROUP, (file.gid, acl.owning_group)));
-        entries.extend(acl.groups.iter().map(|group| (GROUP, *group)));
+        entries.extend(acl.groups.iter().map(|group| (NAMED_GROUP, *group)));
         entries.push((MASK, (0, acl.mask.unwrap_or(acl.owning_group))));
         entries.push((OTHER, (0, acl.other)));
     }

@@ -1,16 +1,8 @@
 //! An ACL as a list of entries.
 
 use rpc::xdr::{Decoder, Encoder, Garbage};
+use vfs::acl_tag::{DEFAULT, MASK, NAMED_GROUP, NAMED_USER, OTHER, OWNER, OWNING_GROUP};
 use vfs::{Acl, AclKind, Attrs, Error, Rights};
-
-const OWNER: u32 = 0x01;
-const USER: u32 = 0x02;
-const OWNING_GROUP: u32 = 0x04;
-const GROUP: u32 = 0x08;
-const MASK: u32 = 0x10;
-const OTHER: u32 = 0x20;
-/// Added to the tag of each entry of a default ACL.
-const DEFAULT: u32 = 0x1000;
 
 /// `aclent`
 pub(super) struct Entry {
@@ -41,8 +33,8 @@ pub(super) fn to_acl(entries: &[Entry]) -> Result<Option<Acl>, Error> {
         let rights = Rights::from_bits(if tag == MASK { rights & 7 } else { rights });
         let rights = rights.ok_or(Error::Invalid)?;
         match tag {
-            USER => users.push((id, rights)),
-            GROUP => groups.push((id, rights)),
+            NAMED_USER => users.push((id, rights)),
+            NAMED_GROUP => groups.push((id, rights)),
             OWNER if owner.is_none() => owner = Some(rights),
             OWNING_GROUP if owning_group.is_none() => owning_group = Some(rights),
             MASK if mask.is_none() => mask = Some(rights),
@@ -63,9 +55,9 @@ pub(super) fn from_acl(acl: &Acl, kind: AclKind, file: &Attrs) -> Vec<Entry> {
     let entry =
         |tag, (id, rights): (u32, Rights)| Entry { tag: tag | flag, id, rights: rights.bits() };
     let mut entries = vec![entry(OWNER, (file.uid, acl.owner))];
-    entries.extend(acl.users.iter().map(|user| entry(USER, *user)));
+    entries.extend(acl.users.iter().map(|user| entry(NAMED_USER, *user)));
     entries.push(entry(OWNING_GROUP, (file.gid, acl.owning_group)));
-    entries.extend(acl.groups.iter().map(|group| entry(GROUP, *group)));
+    entries.extend(acl.groups.iter().map(|group| entry(NAMED_GROUP, *group)));
     entries.push(entry(MASK, (0, acl.mask.unwrap_or(acl.owning_group))));
     entries.push(entry(OTHER, (0, acl.other)));
     entries

@@ -12,6 +12,7 @@ use std::thread;
 use rustix::fs::{Mode, OFlags, XattrFlags, fsetxattr, mkdirat, openat, setxattr};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use sys::credentials::act_as;
+use vfs::{Acl, AclKind, Rights};
 
 use super::Kind;
 use super::mount::Mount;
@@ -61,7 +62,9 @@ fn prepare(folder: &Path) -> io::Result<(File, bool)> {
         give(&folder.join(name), mode)?;
     }
     give(folder, 0o755)?;
-    let (name, acl) = ("system.posix_acl_access", barring_acl());
+    let users = vec![(STRANGER, Rights::empty())];
+    let barring = Acl { users, mask: Some(Rights::READ), ..Acl::from_mode(0o644) };
+    let (name, acl) = (AclKind::Access.xattr_name(), barring.to_xattr());
     let has_acl = setxattr(folder.join("barred"), name, &acl, XattrFlags::empty()).is_ok();
     Ok((File::open(folder)?, has_acl))
 }
@@ -127,16 +130,4 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
         );
     }
     Ok(())
-}
-
-/// `u::rw,u:STRANGER:-,g::r,m::r,o::r`, as in the kernel's `posix_acl_xattr.h`.
-fn barring_acl() -> Vec<u8> {
-    const VERSION: u32 = 2;
-    let entries: [(u16, u16, u32); 5] =
-        [(1, 6, !0), (2, 0, STRANGER), (4, 4, !0), (0x10, 4, !0), (0x20, 4, !0)];
-    let mut bytes = VERSION.to_le_bytes().to_vec();
-    for (tag, rights, id) in entries {
-        bytes.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
-    }
-    bytes
 }

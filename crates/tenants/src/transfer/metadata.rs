@@ -9,6 +9,7 @@ use rustix::fs::{
     getxattr, listxattr, removexattr, setxattr, utimensat,
 };
 use rustix::io::Errno;
+use vfs::acl_tag::{NAMED_GROUP, NAMED_USER};
 
 use crate::ids::IdRanges;
 use crate::tool::{Step, refusal};
@@ -133,11 +134,9 @@ fn translate(direction: Direction, ids: &IdRanges, id: u32) -> io::Result<u32> {
 
 /// After a version come entries of a tag, permissions and an id: see linux/posix_acl_xattr.h.
 fn translate_acl(direction: Direction, ids: &IdRanges, acl: &mut [u8]) -> io::Result<()> {
-    const NAMED_USER: u8 = 0x02;
-    const NAMED_GROUP: u8 = 0x08;
     let (entries, _) = acl.get_mut(4..).unwrap_or_default().as_chunks_mut::<8>();
-    for entry in entries.iter_mut() {
-        if let [NAMED_USER | NAMED_GROUP, _, _, _, id @ ..] = entry {
+    for [tag, _, _, _, id @ ..] in entries.iter_mut() {
+        if matches!(u32::from(*tag), NAMED_USER | NAMED_GROUP) {
             *id = translate(direction, ids, u32::from_le_bytes(*id))?.to_le_bytes();
         }
     }

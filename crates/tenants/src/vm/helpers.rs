@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use rustix::fs::getxattr;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
+use vfs::AclKind;
 
 use super::messages::{ASSISTING_PORT, OWN_FILES_TAG, STEERING_PORT, VOLUME_TAG};
 use super::{Shape, WORD};
@@ -169,7 +170,7 @@ impl Virtiofsd {
 }
 
 fn can_hold_acls(folder: &Path) -> bool {
-    getxattr(folder, "system.posix_acl_access", &mut [0u8; 0]) != Err(Errno::OPNOTSUPP)
+    getxattr(folder, AclKind::Access.xattr_name(), &mut [0u8; 0]) != Err(Errno::OPNOTSUPP)
 }
 
 fn installed(places: &[&str], package: &str) -> io::Result<PathBuf> {
