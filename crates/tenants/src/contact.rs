@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,9 @@ use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fstat, open, openat2};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 
-use crate::folder::{Folder, unless_absent};
+use crate::disk::by_descriptor;
+use crate::errors::unless_absent;
+use crate::folder::Folder;
 use crate::name::Name;
 use crate::sandbox::{Log, printable};
 use crate::vm::RELAY;
@@ -115,7 +117,7 @@ impl Contact {
         let stream =
             socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         set_socket_timeout(&stream, Timeout::Send, Some(patience))?;
-        connect(&stream, &SocketAddrUnix::new(path_of(&pinned))?)?;
+        connect(&stream, &SocketAddrUnix::new(by_descriptor(pinned.as_fd()))?)?;
         Ok(stream.into())
     }
 
@@ -123,7 +125,7 @@ impl Contact {
     fn read_end(&self, name: &str) -> io::Result<Vec<u8>> {
         let pinned = self.pin(name, FileType::RegularFile)?;
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(open(path_of(&pinned), flags, Mode::empty())?);
+        let file = File::from(open(by_descriptor(pinned.as_fd()), flags, Mode::empty())?);
         let length = file.metadata()?.len();
         let start = length.saturating_sub(Log::MAX_FILE_BYTES);
         let mut text = vec![0; usize::try_from(length - start).map_err(io::Error::other)?];
@@ -142,10 +144,6 @@ impl Contact {
         }
         Ok(pinned)
     }
-}
-
-fn path_of(pinned: &OwnedFd) -> String {
-    format!("/proc/self/fd/{}", pinned.as_raw_fd())
 }
 
 #[cfg(test)]

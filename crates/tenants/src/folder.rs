@@ -17,17 +17,17 @@ mod change;
 mod writing;
 
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::net::IpAddr;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use crate::disk::{make_folders, names_in, sync};
+use crate::errors::{Step, unless_absent};
 use crate::name::{FileName, Name};
 use crate::record::Record;
 use crate::sandbox::Identity;
-use crate::tool::Step;
-use writing::{SPARE, make_folder, replace, sync, write_files};
+use writing::{SPARE, make_folder, replace, write_files};
 
 const RECORD: &str = "record.json";
 const PROCESS: &str = "process.json";
@@ -72,7 +72,7 @@ impl Folder {
 
     /// Makes this node's part of a folder that is kept elsewhere.
     pub(crate) fn lodge(&self) -> io::Result<()> {
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.local);
+        let made = make_folders(&self.local);
         made.step(format_args!("make {:?}", self.local))
     }
 
@@ -187,18 +187,5 @@ impl Folder {
     fn remove_shell(&self) -> io::Result<()> {
         unless_absent(fs::remove_file(self.kept.join(SPARE)))?;
         fs::remove_dir(&self.kept)
-    }
-}
-
-/// Passes over what an administrator's editor has left.
-fn names_in(folder: &Path) -> io::Result<Vec<FileName>> {
-    let entries: Vec<_> = fs::read_dir(folder)?.collect::<io::Result<_>>()?;
-    Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
-}
-
-pub(crate) fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        result => result.map(Some),
     }
 }

@@ -1,10 +1,8 @@
-//! Runs the system's own programs, and says which step an error came from.
+//! Runs the system's own programs.
 
-use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
-use std::panic::resume_unwind;
 use std::process::{Command, Output, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,27 +10,10 @@ use std::time::{Duration, Instant};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use crate::errors::Step;
+
 /// The node is root, so its own `PATH` is not trusted to choose programs.
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
-pub(crate) trait Step<T> {
-    /// Puts "cannot `what`" before the cause, and keeps its kind.
-    fn step(self, what: impl Display) -> io::Result<T>;
-}
-
-impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
-    fn step(self, what: impl Display) -> io::Result<T> {
-        self.map_err(|error| {
-            let error = error.into();
-            io::Error::new(error.kind(), format!("cannot {what}: {error}"))
-        })
-    }
-}
-
-/// An error that is the fault of whoever asked.
-pub(crate) fn refusal(why: impl Into<String>) -> io::Error {
-    io::Error::new(ErrorKind::InvalidInput, why.into())
-}
 
 pub(crate) struct Tool {
     pub(crate) program: &'static str,
@@ -125,17 +106,6 @@ pub(crate) fn run_within(command: &mut Command, time: Duration) -> io::Result<Ve
     };
     let output = Output { status, stdout: read(stdout)?, stderr: read(stderr)? };
     if status.success() { Ok(output.stdout) } else { Err(complaint(&program, &output)) }
-}
-
-/// For work that mostly waits, for other programs or for the disk.
-pub(crate) fn side_by_side<A, B: Send>(
-    here: impl FnOnce() -> A,
-    beside: impl FnOnce() -> B + Send,
-) -> io::Result<(A, B)> {
-    thread::scope(|scope| {
-        let beside = thread::Builder::new().spawn_scoped(scope, beside)?;
-        Ok((here(), beside.join().unwrap_or_else(|panic| resume_unwind(panic))))
-    })
 }
 
 fn complaint(program: &str, output: &Output) -> io::Error {

@@ -16,7 +16,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Options, perhaps_fenced};
-use crate::tool::{Step, Tool, refusal, side_by_side};
+use crate::errors::{Step, refusal};
+use crate::threads::side_by_side;
+use crate::tool::Tool;
 
 const CEPH: Tool = Tool { program: "ceph", package: "ceph-common" };
 const CEPH_CONF: Tool = Tool { program: "ceph-conf", package: "ceph-common" };

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::make_folder;
 use super::quota::Quotas;
-use crate::tool::{Step, refusal};
-use crate::volume::{MAX_SIZE, MIN_SIZE, Volume, VolumeUsage};
+use crate::errors::{Step, refusal};
+use crate::volume::{Volume, VolumeUsage, check_size};
 
 /// The quota is on a directory of root's, because a directory's owner may lift it. The tenant gets
 /// the one below.
@@ -66,9 +66,4 @@ impl Directory {
         };
         resize().step("resize the volume")
     }
-}
-
-fn check_size(size: u64) -> io::Result<()> {
-    let is_allowed = (MIN_SIZE..=MAX_SIZE).contains(&size);
-    is_allowed.then_some(()).ok_or_else(|| refusal("a volume's size must be between 16M and 256T"))
 }

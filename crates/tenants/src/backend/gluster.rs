@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::mount::Mount;
-use crate::tool::{Step, Tool, refusal};
+use crate::errors::{Step, refusal};
+use crate::tool::Tool;
 
 const GLUSTER: Tool = Tool { program: "gluster", package: "glusterfs-server" };
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -19,7 +19,7 @@ mod quota;
 mod trial;
 
 use std::fmt;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -29,9 +29,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::folder::unless_absent;
+use crate::disk::sync_parent;
+use crate::errors::{Step, refusal, unless_absent};
 use crate::name::Name;
-use crate::tool::{Step, refusal, run_within};
+use crate::tool::run_within;
 use anchor::Anchor;
 pub use directory::Directory;
 use mount::Mount;
@@ -210,7 +211,7 @@ fn perhaps_fenced(error: io::Error) -> io::Error {
 fn make_folder(path: &Path) -> io::Result<()> {
     match DirBuilder::new().mode(0o700).create(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-        made => made.and_then(|()| File::open(path.parent().unwrap_or(path))?.sync_all()),
+        made => made.and_then(|()| sync_parent(path)),
     }
 }
 

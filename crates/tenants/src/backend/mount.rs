@@ -8,7 +8,7 @@ use std::{fs, io};
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
 use super::Kind;
-use crate::tool::refusal;
+use crate::errors::refusal;
 
 /// A line of proc_pid_mountinfo(5).
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! A directory's size, as each file system keeps it.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ use super::Kind;
 use super::ceph::attribute;
 use super::gluster::GlusterVolume;
 use super::mount::Mount;
-use crate::tool::Step;
+use crate::disk::write_durably;
+use crate::errors::Step;
 use crate::volume::{Volume, VolumeUsage};
 
 pub(super) const CEPH_LIMIT: &str = "ceph.quota.max_bytes";
@@ -58,12 +59,8 @@ impl Quotas {
             }),
             Self::Gluster(volume) => volume.limit(directory, size),
             Self::None => {
-                let spare = directory.join("spare");
-                let mut note = File::create(&spare)?;
-                note.write_all(size.to_string().as_bytes())?;
-                note.sync_all()?;
-                fs::rename(spare, directory.join(NOTE))?;
-                File::open(directory)?.sync_all()
+                let (note, spare) = (directory.join(NOTE), directory.join("spare"));
+                write_durably(&note, &spare, size.to_string().as_bytes())
             }
         }
     }

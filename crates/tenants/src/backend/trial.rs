@@ -5,9 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, chown, fchown};
-use std::panic::resume_unwind;
 use std::path::Path;
-use std::thread;
 
 use rustix::fs::{Mode, OFlags, XattrFlags, fsetxattr, mkdirat, openat, setxattr};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
@@ -17,8 +15,8 @@ use vfs::{Acl, AclKind, Rights};
 use super::Kind;
 use super::mount::Mount;
 use super::quota::CEPH_LIMIT;
-use crate::folder::unless_absent;
-use crate::tool::{Step, refusal};
+use crate::errors::{Step, refusal, unless_absent};
+use crate::threads::on_spare_thread;
 
 /// Like a tenant's ids, and above all of theirs.
 const OWNER: u32 = 0xffff_0001;
@@ -38,11 +36,7 @@ pub(super) fn run(folder: &Path, mount: &Mount) -> io::Result<()> {
                 "give glusterfs --fopen-keep-cache=off",
             );
         }
-        // The thread's credentials end with it.
-        thread::scope(|scope| {
-            let trial = thread::Builder::new().spawn_scoped(scope, || try_all(&dir, has_acl, kind));
-            trial?.join().unwrap_or_else(|panic| resume_unwind(panic))
-        })
+        on_spare_thread(|| try_all(&dir, has_acl, kind))
     });
     if kind == Kind::Ceph {
         fs::remove_dir(folder.join(".snap/trial")).ok();

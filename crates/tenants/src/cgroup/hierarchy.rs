@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 
-use crate::tool::Step;
+use crate::errors::Step;
 
 /// Under v2, the cgroup that the node lives in, beside its tenants' folder.
 const NODE: &str = "node";

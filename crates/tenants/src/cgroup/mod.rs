@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use crate::tool::{Step, refusal};
+use crate::errors::{Step, refusal};
 use hierarchy::{Controller, Hierarchy, Version, processes_in, write};
 
 /// The kernel's usual period, in microseconds.

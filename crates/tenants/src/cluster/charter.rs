@@ -3,15 +3,15 @@
 //! Two clusters on one file system would each run its tenants. So would one whose etcd had been
 //! emptied, beside the nodes that have not heard of that.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::path::Path;
 
 use super::Cluster;
 use super::etcd::{Etcd, Op};
 use super::schema::{self, Charter, FORMAT};
-use crate::folder::unless_absent;
-use crate::tool::{Step, refusal};
+use crate::disk::write_durably;
+use crate::errors::{Step, refusal, unless_absent};
 
 const FILE: &str = "cluster.json";
 
@@ -28,14 +28,8 @@ pub(super) fn find(etcd: &Etcd, top: &Path) -> io::Result<Charter> {
     check_format(charter.value)?;
     if members.count == 0 {
         let draft = path.with_extension(super::random()?.to_string());
-        let write = || {
-            let mut file = File::create_new(&draft)?;
-            file.write_all(&serde_json::to_vec(&charter.value)?)?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            File::open(top)?.sync_all()
-        };
-        write().step(format_args!("write {path:?}"))?;
+        write_durably(&path, &draft, &serde_json::to_vec(&charter.value)?)
+            .step(format_args!("write {path:?}"))?;
     }
     read(&path)?.ok_or_else(|| {
         refusal(format!("{top:?} does not hold this cluster's volumes; is it mounted?"))

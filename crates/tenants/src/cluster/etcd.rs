@@ -19,7 +19,7 @@ use web::http::HeaderValue;
 use web::http::header::{AUTHORIZATION, HeaderMap};
 use web::{Bounds, Client, Credentials, Url};
 
-use crate::tool::{Step, refusal};
+use crate::errors::{Step, refusal};
 use txn::Number;
 pub(super) use txn::{Found, If, Key, Lease, Op, Outcome, Stored};
 

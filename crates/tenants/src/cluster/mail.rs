@@ -4,9 +4,8 @@
 //! system, in `letters/SENDER/ID/`. etcd only says that it is there, and when it is answered.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +18,8 @@ use super::Cluster;
 use super::etcd::{Lease, Op};
 use super::roll::Peer;
 use super::schema::{self, Pulse};
-use crate::folder::unless_absent;
+use crate::disk::make_folders;
+use crate::errors::unless_absent;
 use crate::name::Name;
 use crate::node::Refusal;
 
@@ -53,7 +53,7 @@ impl Cluster {
         let id = super::random()?;
         let folder = self.letters_from(&self.registry.me).join(id.to_string());
         let exchange = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            make_folders(&folder)?;
             write_whole(File::create_new(folder.join(ORDER))?, order)?;
             self.send(to, id, pulse.lease, patience)?;
             let answer = unless_absent(fs::read(folder.join(ANSWER)))?;

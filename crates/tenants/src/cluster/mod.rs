@@ -18,8 +18,8 @@ mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -29,11 +29,11 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::backend::{Backend, random};
-use crate::folder::unless_absent;
+use crate::disk::write_durably;
+use crate::errors::{Step, unless_absent};
 use crate::name::Name;
 use crate::network::Network;
 use crate::node::{Node, Program, Refusal, Sharing};
-use crate::tool::Step;
 pub use etcd::Access;
 use etcd::Etcd;
 pub use mail::Obey;
@@ -188,12 +188,8 @@ fn machine(path: &Path) -> io::Result<u64> {
         if let Some(text) = unless_absent(fs::read_to_string(path))? {
             return text.trim().parse().map_err(io::Error::other);
         }
-        let (id, draft) = (random()?, path.with_extension("new"));
-        let mut file = File::create(&draft)?;
-        writeln!(file, "{id}")?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        File::open(path.parent().unwrap_or(path))?.sync_all().map(|()| id)
+        let id = random()?;
+        write_durably(path, &path.with_extension("new"), format!("{id}\n").as_bytes()).map(|()| id)
     };
     find().and_then(|id: u64| Ok(id ^ path.metadata()?.ino())).step(format_args!("use {path:?}"))
 }

@@ -6,10 +6,12 @@ use std::{fs, io};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 
-use super::writing::{SPARE, make_folder, sync, write_files};
-use super::{CONFIG, Files, Folder, names_in, unless_absent};
+use super::writing::{SPARE, make_folder, write_files};
+use super::{CONFIG, Files, Folder};
+use crate::disk::{names_in, sync};
+use crate::errors::{Step, unless_absent};
+use crate::name::FileName;
 use crate::record::Record;
-use crate::tool::Step;
 
 const DRAFT: &str = "draft";
 const NEXT: &str = "next";
@@ -78,7 +80,7 @@ impl Folder {
         let (from, to, spare) =
             (self.kept.join(NEXT).join(CONFIG), self.config(), self.kept.join(SPARE));
         let install = || {
-            let wanted = names_in(&from)?;
+            let wanted: Vec<FileName> = names_in(&from)?;
             for name in &wanted {
                 unless_absent(fs::remove_file(&spare))?;
                 fs::hard_link(from.join(name.as_str()), &spare)?;

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, chown, fchown};
 use std::path::Path;
 
-use super::{Files, unless_absent};
+use super::Files;
+use crate::disk::sync;
+use crate::errors::unless_absent;
 use crate::name::FileName;
 
 /// A file on its way to its name.
@@ -43,8 +45,4 @@ fn write_new(path: &Path, bytes: &[u8]) -> io::Result<File> {
 
 pub(super) fn make_folder(path: &Path) -> io::Result<()> {
     DirBuilder::new().mode(0o700).create(path)
-}
-
-pub(super) fn sync(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }

@@ -16,7 +16,7 @@ use sys::frame::FrameSender;
 use super::frames::{self, Mac, RST, SYN};
 use super::names::{self, Names};
 use super::tables::Tables;
-use crate::tool::Step;
+use crate::errors::Step;
 
 /// Before each further announcement, as one can be lost.
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];

@@ -11,7 +11,8 @@ use std::path::Path;
 use super::NetworkSpec;
 use super::names::{FILTER_MAC, LINK_PREFIX, Names};
 use super::tables::Tables;
-use crate::tool::{Step, Tool};
+use crate::errors::Step;
+use crate::tool::Tool;
 
 pub(super) const NFT: Tool = Tool { program: "nft", package: "nftables" };
 

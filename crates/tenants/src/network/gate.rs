@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::filter::NFT;
 use super::tables::Tables;
-use crate::tool::Step;
+use crate::errors::Step;
 
 const TABLE: &str = "tabard-lease";
 const SET: &str = "held";

@@ -7,7 +7,8 @@ use std::process::Stdio;
 use serde::Deserialize;
 
 use super::names::Names;
-use crate::tool::{Tool, refusal};
+use crate::errors::refusal;
+use crate::tool::Tool;
 
 pub(super) const IP: Tool = Tool { program: "ip", package: "iproute2" };
 

@@ -12,7 +12,7 @@ use super::NetworkSpec;
 use super::host::{Host, IP, Link, Route, family};
 use super::names::{FILTER_MAC, INSIDE, Names};
 use super::namespace::within;
-use crate::tool::Step;
+use crate::errors::Step;
 
 const ETHERNET_MTU: u32 = 1500;
 

@@ -27,7 +27,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 
-use crate::tool::{Step, refusal};
+use crate::errors::{Step, refusal};
 pub(crate) use arrival::Callers;
 pub(crate) use card::{Card, CardRoute};
 pub(crate) use gate::Gate;

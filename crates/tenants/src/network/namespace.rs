@@ -1,17 +1,17 @@
 //! A network namespace that lasts without a process in it.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
-use std::{panic, thread};
 
 use rustix::mount::{UnmountFlags, mount_bind, unmount};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use sys::file::is_mount_point;
 use sys::isolation::{Namespace, enter_new};
 
-use crate::tool::Step;
+use crate::errors::{Step, unless_absent};
+use crate::threads::on_spare_thread;
 
 /// Opens the namespace that is mounted on `path`, and says whether it had to be made first.
 pub(super) fn pin(path: &Path) -> io::Result<(File, bool)> {
@@ -31,10 +31,7 @@ pub(super) fn unpin(path: &Path) -> io::Result<()> {
     if is_mount_point(path) {
         unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
     }
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-        _ => Ok(()),
-    }
+    unless_absent(fs::remove_file(path)).map(drop)
 }
 
 /// The programs that `work` starts are in `namespace` too, and `/proc/sys/net` is the namespace's.
@@ -45,12 +42,5 @@ pub(super) fn within<T: Send>(
     on_spare_thread(|| {
         move_into_link_name_space(namespace, Some(LinkNameSpaceType::Network))?;
         work()
-    })
-}
-
-fn on_spare_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().spawn_scoped(scope, work)?;
-        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
     })
 }

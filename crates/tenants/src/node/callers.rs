@@ -1,14 +1,14 @@
 //! Keeping a list of a tenant's clients on the back end, for whichever node has it next.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs;
+use std::io;
 use std::path::PathBuf;
 
 use super::Node;
 use super::tenant::{Life, Tenant};
-use crate::folder::unless_absent;
+use crate::disk::write_durably;
+use crate::errors::{Step, unless_absent};
 use crate::network::Callers;
-use crate::tool::Step;
 
 /// The name has the format's version.
 const FILE: &str = "callers-1.json";
@@ -30,14 +30,8 @@ impl Tenant {
     pub(super) fn note_callers(&self, life: &mut Life) {
         let Some(path) = self.callers_file().filter(|_| life.process.is_some()) else { return };
         let Ok(callers) = Callers::of(self.record().terms.listen) else { return };
-        let write = || {
-            let draft = path.with_extension("new");
-            let mut file = File::create(&draft)?;
-            file.write_all(&serde_json::to_vec(&callers)?)?;
-            file.sync_all()?;
-            fs::rename(draft, &path)?;
-            File::open(path.parent().unwrap_or(&path))?.sync_all()
-        };
+        let write =
+            || write_durably(&path, &path.with_extension("new"), &serde_json::to_vec(&callers)?);
         if life.callers.as_ref() != Some(&callers) && write().is_ok() {
             life.callers = Some(callers);
         }

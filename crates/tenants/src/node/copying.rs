@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::tenant::Tenant;
 use super::{Node, Refusal};
-use crate::folder::unless_absent;
+use crate::errors::unless_absent;
 use crate::ids::IdRanges;
 use crate::name::Name;
 use crate::record::{Phase, Record};

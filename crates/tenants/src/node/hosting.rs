@@ -1,9 +1,8 @@
 //! Tenants that come from other nodes of a cluster, and go to them.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
+
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,12 +16,13 @@ use super::tenant::{Life, Tenant};
 use super::{Health, Node, Program, Refusal};
 use crate::backend::Backend;
 use crate::cluster::Registry;
-use crate::folder::{Folder, unless_absent};
+use crate::disk::{make_folders, names_in};
+use crate::errors::{Step, refusal, unless_absent};
+use crate::folder::Folder;
 use crate::name::Name;
 use crate::network::Network;
 use crate::record::{Phase, Record};
 use crate::sandbox::Process;
-use crate::tool::{Step, refusal};
 
 /// For what may be stuck in the shared file system. Whoever evicts tries again.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -39,7 +39,7 @@ impl Node {
         program: Box<dyn Program>,
         Sharing { backend, registry }: Sharing,
     ) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(Folder::all_in(state))?;
+        make_folders(&Folder::all_in(state))?;
         let mut machine = Machine::survey(state.canonicalize()?, program, Some(backend));
         machine.registry = Some(Arc::clone(&registry));
         let is_own = |name: &Name| Folder::of(&machine.state, name).has_record();
@@ -173,9 +173,7 @@ impl Tenant {
 impl Machine {
     /// The tenants that have a folder on this machine.
     fn lodgers(&self) -> io::Result<BTreeSet<Name>> {
-        let entries: Vec<_> =
-            fs::read_dir(Folder::all_in(&self.state))?.collect::<Result<_, _>>()?;
-        Ok(entries.iter().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
+        names_in(&Folder::all_in(&self.state)).map(BTreeSet::from_iter)
     }
 
     fn kill(&self, name: &Name) -> io::Result<Option<Process>> {

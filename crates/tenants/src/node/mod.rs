@@ -21,9 +21,7 @@ mod storage;
 mod tenant;
 mod view;
 
-use std::fs::DirBuilder;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,6 +29,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use crate::backend::Backend;
+use crate::disk::make_folders;
 use crate::folder::Folder;
 use crate::name::Name;
 use crate::network::Network;
@@ -110,7 +109,7 @@ impl Node {
         program: Box<dyn Program>,
         backend: Option<Arc<Backend>>,
     ) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(Folder::all_in(state))?;
+        make_folders(&Folder::all_in(state))?;
         let machine = Arc::new(Machine::survey(state.canonicalize()?, program, backend));
         let mut roster = Roster::read(&machine)?;
         roster.all().iter().try_for_each(Tenant::start_keeper)?;

@@ -15,7 +15,7 @@ use crate::cgroup::{Cgroup, Limits};
 use crate::network::{Network, NetworkSpec};
 use crate::record::{Record, Safeguard, Terms};
 use crate::sandbox::{self, Error, Exit, Identity, Layer, Process, Spec};
-use crate::tool::side_by_side;
+use crate::threads::side_by_side;
 use crate::vm::{self, Shape};
 
 /// For a server to answer, or a check to finish.

@@ -1,13 +1,14 @@
 //! Which tenants there are, and so which names, addresses and ids are taken.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
-use std::{fs, io};
 
 use super::machine::Machine;
 use super::tenant::Tenant;
 use super::{Health, Refusal};
 use crate::cluster::Registry;
+use crate::disk::names_in;
 use crate::folder::Folder;
 use crate::ids::{IdError, IdRanges, WantedIds};
 use crate::name::Name;
@@ -29,11 +30,7 @@ impl Roster {
 
     pub(super) fn read(machine: &Arc<Machine>) -> io::Result<Self> {
         let mut roster = Self::default();
-        for entry in fs::read_dir(Folder::all_in(&machine.state))? {
-            let name = entry?.file_name();
-            let Some(name) = name.to_str().and_then(|name| name.parse::<Name>().ok()) else {
-                continue;
-            };
+        for name in names_in::<Name>(&Folder::all_in(&machine.state))? {
             let folder = Folder::of(&machine.state, &name);
             match folder.read_record().and_then(|record| Ok((record, folder.read_next()?))) {
                 Ok((Some(record), next)) => {

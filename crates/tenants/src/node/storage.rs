@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use super::tenant::Tenant;
 use crate::backend::Directory;
-use crate::folder::{Disk, unless_absent};
-use crate::tool::Step;
+use crate::errors::{Step, unless_absent};
+use crate::folder::Disk;
 use crate::volume::{Resized, Volume, VolumeUsage};
 
 #[derive(Clone, Copy)]

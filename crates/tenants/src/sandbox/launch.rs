@@ -1,13 +1,13 @@
 //! The node's side of starting a confined program.
 
 use std::ffi::OsString;
+use std::fs;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use rustix::process::Signal;
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
@@ -15,6 +15,7 @@ use sys::isolation::{Namespace, enter_new};
 
 use super::orders::{MAP_MY_IDS, MAPPED, Orders, READY};
 use super::{Exit, Identity, Layer, Process, Step};
+use crate::threads::on_spare_thread;
 
 /// Of what a program says before it is ready. The rest is dropped.
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -156,10 +157,7 @@ fn spawn(spec: &Spec, channel: OwnedFd) -> io::Result<Child> {
         }
         command.spawn()
     };
-    thread::scope(|scope| {
-        let thread = thread::Builder::new().spawn_scoped(scope, in_namespaces)?;
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    on_spare_thread(in_namespaces)
 }
 
 fn end(process: &Process) -> Exit {

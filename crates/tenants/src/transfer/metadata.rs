@@ -1,7 +1,7 @@
 //! Carries owners, modes, ACLs, extended attributes and times from one file to another.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{
@@ -11,8 +11,9 @@ use rustix::fs::{
 use rustix::io::Errno;
 use vfs::acl_tag::{NAMED_GROUP, NAMED_USER};
 
+use crate::disk::by_descriptor;
+use crate::errors::{Step, refusal};
 use crate::ids::IdRanges;
-use crate::tool::{Step, refusal};
 
 const ACLS: [&[u8]; 2] = [b"system.posix_acl_access", b"system.posix_acl_default"];
 
@@ -115,11 +116,6 @@ impl<'a> Carrier<'a> {
 
 pub(super) fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
-}
-
-/// A path that leads to the very file that is open, even if that is a symbolic link.
-pub(super) fn by_descriptor(file: BorrowedFd) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 fn translate(direction: Direction, ids: &IdRanges, id: u32) -> io::Result<u32> {

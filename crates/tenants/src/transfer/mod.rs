@@ -20,10 +20,11 @@ use rustix::fs::{Gid, Mode, OFlags, Uid, fchmod, fchown, fstatvfs, open, syncfs}
 use serde::{Deserialize, Serialize};
 
 use crate::backend::ceph_quota;
+use crate::disk::by_descriptor;
+use crate::errors::{Step, refusal};
 use crate::ids::IdRanges;
-use crate::tool::{Step, refusal};
 pub(crate) use contents::copy_contents;
-use metadata::{Carrier, Direction, by_descriptor};
+use metadata::{Carrier, Direction};
 use tree::Tree;
 
 /// An export ends after this many times its volume's size, which only a tenant that keeps writing

@@ -17,9 +17,10 @@ use rustix::fs::{
 use rustix::io::Errno;
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::metadata::{Carrier, by_descriptor, kind};
+use super::metadata::{Carrier, kind};
 use super::{Copied, GoOn, copy_contents};
-use crate::tool::{Step, refusal};
+use crate::disk::by_descriptor;
+use crate::errors::{Step, refusal};
 
 /// Each level holds three descriptors.
 const MAX_DEPTH: usize = 300;

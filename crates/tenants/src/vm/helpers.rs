@@ -13,8 +13,8 @@ use vfs::AclKind;
 
 use super::messages::{ASSISTING_PORT, OWN_FILES_TAG, STEERING_PORT, VOLUME_TAG};
 use super::{Shape, WORD};
+use crate::errors::Step;
 use crate::sandbox::jail::{Duty, Jail, SHARED, Share};
-use crate::tool::Step;
 
 const QEMU: [&str; 2] = ["/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64"];
 const VIRTIOFSD: [&str; 2] = ["/usr/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd"];

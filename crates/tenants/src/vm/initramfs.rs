@@ -9,7 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::tool::Step;
+use crate::errors::Step;
 
 pub(super) const INIT: &str = "/init";
 /// They are loaded in the order of their names.

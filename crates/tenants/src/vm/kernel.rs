@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use crate::tool::Step;
+use crate::errors::Step;
 
 /// The bus, then the channel to the warden, randomness, the network card, the volume, and the way to
 /// give free memory back to the host.

@@ -1,9 +1,9 @@
 //! The node's side: finding and making what a guest needs, anew for each start.
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -14,8 +14,9 @@ use super::kernel::Kernel;
 use super::warden::Charter;
 use super::{Role, Shape};
 use crate::Program;
+use crate::disk::make_folders;
+use crate::errors::Step;
 use crate::record::{Record, Terms};
-use crate::tool::Step;
 
 /// What the administrator has chosen for all of a node's virtual machines.
 #[derive(Clone, Debug, Default)]
@@ -66,7 +67,7 @@ impl Outfitter {
         let folder = self.folder.lock();
         let path = folder.join(format!("initramfs-{}", contents.fingerprint()?));
         let make = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&*folder)?;
+            make_folders(&folder)?;
             fs::read_dir(&*folder)?.try_for_each(|old| fs::remove_file(old?.path()))?;
             let draft = folder.join("draft");
             let file = File::create(&draft)?;

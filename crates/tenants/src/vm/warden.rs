@@ -24,10 +24,10 @@ use super::helpers::{Qemu, Virtiofsd, Wiring};
 use super::messages::{FromGuest, Sender, Start, ToGuest, receive};
 use super::relay::{CLERKS, Relay};
 use super::{Role, Shape};
+use crate::errors::Step;
 use crate::network::Card;
 use crate::sandbox::jail::{Jail, Share, Wing};
 use crate::sandbox::{self, Log, Needs, Process, STATE, printable};
-use crate::tool::Step;
 
 /// For the server to be ready, in a guest that may be emulated on a busy host.
 pub(crate) const TIME_TO_BOOT: Duration = Duration::from_secs(170);

@@ -12,7 +12,7 @@ use rustix::mount::{MountFlags, mount};
 use sys::loop_device;
 
 use super::layout::{BLOCK_SIZE, Superblock};
-use crate::tool::Step;
+use crate::errors::Step;
 
 /// Turning discard off outlasts the binding, so these devices keep clear of everyone else's.
 const NUMBERS: Range<u32> = 1000..100_000;

@@ -16,7 +16,9 @@ use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate, fstatvfs};
 use super::device::Device;
 use super::layout::{BLOCK, Layout, Superblock, steps};
 use super::{FILES, mebibytes};
-use crate::tool::{Step, Tool, refusal};
+use crate::disk::sync_parent;
+use crate::errors::{Step, refusal, unless_absent};
+use crate::tool::Tool;
 use crate::transfer::{TO_THE_END, copy_contents};
 
 const MKFS: Tool = Tool { program: "mkfs.ext4", package: "e2fsprogs" };
@@ -170,10 +172,7 @@ impl Image {
     }
 
     fn remove_draft(&self) -> io::Result<()> {
-        match fs::remove_file(self.draft_path()) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-            _ => Ok(()),
-        }
+        unless_absent(fs::remove_file(self.draft_path())).map(drop)
     }
 }
 
@@ -198,10 +197,6 @@ pub(super) fn check_room(image: &File, bytes: u64) -> io::Result<()> {
     let (bytes, spare) = (mebibytes(bytes), mebibytes(spare));
     let why = format!("that takes {bytes} of the host's disk, which has {spare} to spare");
     Err(io::Error::new(ErrorKind::StorageFull, why))
-}
-
-fn sync_parent(path: &Path) -> io::Result<()> {
-    File::open(path.with_file_name("."))?.sync_all()
 }
 
 pub(super) fn wait<T>(mut attempt: impl FnMut() -> io::Result<Option<T>>) -> io::Result<T> {

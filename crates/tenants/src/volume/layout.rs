@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 
-use crate::tool::refusal;
+use crate::errors::refusal;
 
 pub(super) const BLOCK_SIZE: u32 = 4096;
 pub(super) const BLOCK: u64 = BLOCK_SIZE as u64;
@@ -55,9 +55,7 @@ impl Layout {
 
     /// The length of the image in which `df` shows `size`, or up to 256 KiB less.
     pub(super) fn blocks_for(self, size: u64) -> io::Result<u64> {
-        if !(MIN_SIZE..=MAX_SIZE).contains(&size) {
-            return Err(refusal("a volume's size must be between 16M and 256T"));
-        }
+        check_size(size)?;
         let mut groups = 1;
         let mut blocks = loop {
             let blocks = size / BLOCK + self.overhead(groups);
@@ -110,6 +108,11 @@ impl Layout {
         let bitmaps = 2 * groups;
         self.journal_blocks + superblocks + descriptors + bitmaps + groups * self.inode_blocks()
     }
+}
+
+pub(crate) fn check_size(size: u64) -> io::Result<()> {
+    let is_allowed = (MIN_SIZE..=MAX_SIZE).contains(&size);
+    is_allowed.then_some(()).ok_or_else(|| refusal("a volume's size must be between 16M and 256T"))
 }
 
 /// The lengths through which to take a file system. The tables of neighbouring groups lie together,

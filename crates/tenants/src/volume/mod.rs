@@ -20,9 +20,10 @@ use rustix::io::Errno;
 use rustix::mount::{UnmountFlags, unmount};
 use sys::file::is_mount_point;
 
-use crate::tool::{Step, refusal};
+use crate::errors::{Step, refusal, unless_absent};
 use device::Device;
 use image::{Found, Image, check_room, reserve};
+pub(crate) use layout::check_size;
 use layout::{BLOCK, Superblock};
 pub use layout::{MAX_SIZE, MIN_SIZE};
 
@@ -193,10 +194,7 @@ impl Volume {
             })?;
         }
         // This also ends the copies of the mount that other mount namespaces have inherited.
-        match fs::remove_dir(&self.mount_point) {
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
+        unless_absent(fs::remove_dir(&self.mount_point))?;
         if let Some(device) = device {
             device.discard();
         }

@@ -19,9 +19,9 @@ use super::initramfs::INIT;
 use super::messages::{FromGuest, STEERING_PORT, Sender, Start, ToGuest, receive};
 use super::relay::PATIENCE;
 use crate::contact::Contact;
+use crate::errors::Step;
 use crate::sandbox::jail::SHARED;
 use crate::sandbox::{self, CONFIG, Error, Exit, Identity, Process, STATE, Spec, VOLUME};
-use crate::tool::Step;
 
 /// For a port to appear. The node gives up sooner.
 const TIME_TO_START: Duration = Duration::from_secs(600);

@@ -10,9 +10,9 @@ use rustix::mount::{MountFlags, mount, mount_bind, mount_move};
 use rustix::process::{Resource, Rlimit, chroot, setrlimit};
 use rustix::time::{ClockId, clock_settime};
 
+use crate::errors::Step;
 use crate::sandbox::VOLUME;
 use crate::sandbox::jail::SHARED;
-use crate::tool::Step;
 use crate::vm::initramfs::MODULES;
 use crate::vm::messages::{OWN_FILES_TAG, VOLUME_TAG};
 
