@@ -11,6 +11,7 @@ mod errors;
 mod folder;
 pub mod ids;
 mod name;
+mod netlink;
 pub mod network;
 mod node;
 mod record;

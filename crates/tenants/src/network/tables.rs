@@ -12,13 +12,12 @@ use rustix::net::{
     AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink, recv, send, socket_with,
 };
 
+use crate::netlink::{
+    HEADER_LEN, NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLMSG_DONE, NLMSG_ERROR, attribute, exchange,
+    request,
+};
+
 // From linux/netlink.h, linux/netfilter.h and linux/netfilter/nf_tables.h.
-const NLMSG_ERROR: u16 = 2;
-const NLMSG_DONE: u16 = 3;
-const NLM_F_REQUEST: u16 = 1;
-const NLM_F_ACK: u16 = 4;
-const NLM_F_DUMP: u16 = 0x300;
-const NLM_F_CREATE: u16 = 0x400;
 const NLA_F_NESTED: u16 = 0x8000;
 const NFNL_MSG_BATCH_BEGIN: u16 = 16;
 const NFNL_MSG_BATCH_END: u16 = 17;
@@ -36,7 +35,6 @@ const NFTA_LIST_ELEM: u16 = 1 | NLA_F_NESTED;
 const NFTA_SET_ELEM_KEY: u16 = 1 | NLA_F_NESTED;
 const NFTA_SET_ELEM_TIMEOUT: u16 = 4;
 const NFTA_DATA_VALUE: u16 = 1;
-const HEADER_LEN: usize = 16;
 
 /// The kernel counts in ticks, and takes a time-out of none for an element that never expires.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(20);
@@ -51,7 +49,7 @@ impl Tables {
     }
 
     pub(super) fn has(&self, name: &str) -> io::Result<bool> {
-        match self.exchange(&message(NFT_MSG_GETTABLE, 0, &text(NFTA_TABLE_NAME, name)?)?) {
+        match exchange(&self.0, &message(NFT_MSG_GETTABLE, 0, &text(NFTA_TABLE_NAME, name)?)?) {
             Ok(()) => Ok(true),
             Err(Errno::NOENT) => Ok(false),
             Err(error) => Err(error.into()),
@@ -76,7 +74,7 @@ impl Tables {
             batch.extend(message(NFT_MSG_NEWSETELEM, flags, &[set, elements].concat())?);
         }
         batch.extend(message(NFNL_MSG_BATCH_END, 0, &[])?);
-        Ok(self.exchange(&batch)?)
+        Ok(exchange(&self.0, &batch)?)
     }
 
     /// The keys of up to `most` of a set's elements. The rest of the answer goes with the socket.
@@ -113,39 +111,10 @@ impl Tables {
             }
         }
     }
-
-    fn exchange(&self, request: &[u8]) -> Result<(), Errno> {
-        send(&self.0, request, SendFlags::empty())?;
-        // The rest of the reply is dropped.
-        let mut reply = [0; HEADER_LEN + 4];
-        recv(&self.0, &mut reply, RecvFlags::empty())?;
-        let [_, _, _, _, kind_0, kind_1, .., a, b, c, d] = reply;
-        match (u16::from_ne_bytes([kind_0, kind_1]), i32::from_ne_bytes([a, b, c, d])) {
-            (NLMSG_ERROR, code @ ..0) => Err(Errno::from_raw_os_error(-code)),
-            _ => Ok(()),
-        }
-    }
 }
 
 fn message(kind: u16, flags: u16, attributes: &[u8]) -> io::Result<Vec<u8>> {
-    let len = u32::try_from(HEADER_LEN + 4 + attributes.len()).map_err(io::Error::other)?;
-    let sequence_and_port = [0; 8];
-    let parts = [
-        &len.to_ne_bytes()[..],
-        &kind.to_ne_bytes(),
-        &(NLM_F_REQUEST | flags).to_ne_bytes(),
-        &sequence_and_port,
-        &[NFPROTO_NETDEV, 0, 0, NFNL_SUBSYS_NFTABLES],
-        attributes,
-    ];
-    Ok(parts.concat())
-}
-
-fn attribute(kind: u16, value: &[u8]) -> io::Result<Vec<u8>> {
-    let len = u16::try_from(4 + value.len()).map_err(io::Error::other)?;
-    let mut bytes = [&len.to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
-    bytes.resize(bytes.len().next_multiple_of(4), 0);
-    Ok(bytes)
+    request(kind, flags, &[&[NFPROTO_NETDEV, 0, 0, NFNL_SUBSYS_NFTABLES], attributes].concat())
 }
 
 /// Those of the attributes that are of the kind `wanted`.

@@ -11,18 +11,14 @@ use libc::{
     RTM_NEWNEIGH, RTM_NEWROUTE, RTM_SETLINK, RTN_UNICAST, RTPROT_BOOT,
 };
 use rustix::net::netdevice::name_to_index;
-use rustix::net::{
-    AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socket_with,
-};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
+use crate::netlink::{NLM_F_ACK, NLM_F_CREATE, NLM_F_REPLACE, attribute, exchange, request};
 use crate::network::{Card, CardRoute};
 
 const CARD: &str = "eth0";
 const LOOPBACK: u32 = 1;
 
-/// A request that is acknowledged, and that makes or replaces.
-const FLAGS: u16 = 0x1 | 0x4 | 0x400 | 0x100;
-const HEADER_LEN: usize = 16;
 const IFF_UP: u32 = 1;
 const IFA_F_NODAD: u8 = 2;
 const RTNH_F_ONLINK: u32 = 4;
@@ -88,23 +84,9 @@ impl Kernel {
     fn ask(&self, kind: u16, head: &[u8], attributes: &[(u16, &[u8])]) -> io::Result<()> {
         let mut body = head.to_vec();
         for (name, value) in attributes {
-            let length = u16::try_from(4 + value.len()).map_err(io::Error::other)?;
-            body.extend([&length.to_ne_bytes()[..], &name.to_ne_bytes(), value].concat());
-            body.resize(body.len().next_multiple_of(4), 0);
+            body.extend(attribute(*name, value)?);
         }
-        let length = u32::try_from(HEADER_LEN + body.len()).map_err(io::Error::other)?;
-        let (kind, flags, sequence_and_port) = (kind.to_ne_bytes(), FLAGS.to_ne_bytes(), [0; 8]);
-        let message =
-            [&length.to_ne_bytes()[..], &kind, &flags, &sequence_and_port, &body].concat();
-        send(&self.0, &message, SendFlags::empty())?;
-        // The rest of the reply is dropped.
-        let mut reply = [0; HEADER_LEN + 4];
-        recv(&self.0, &mut reply, RecvFlags::empty())?;
-        let [.., a, b, c, d] = reply;
-        match i32::from_ne_bytes([a, b, c, d]) {
-            0 => Ok(()),
-            negated => Err(io::Error::from_raw_os_error(-negated)),
-        }
+        Ok(exchange(&self.0, &request(kind, NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE, &body)?)?)
     }
 }
 
@@ -115,5 +97,40 @@ fn parts(address: IpAddr) -> (u8, Vec<u8>) {
     match address {
         IpAddr::V4(address) => (AF_INET, address.octets().into()),
         IpAddr::V6(address) => (AF_INET6, address.octets().into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use testkit::{isolated, shell};
+
+    use super::*;
+
+    #[test]
+    fn a_card_gets_its_address_neighbour_and_route_or_the_kernels_refusal() {
+        isolated(|| {
+            shell("ip link add eth0 type veth peer name far; ip link set far up");
+            let gateway = IpAddr::from([169, 254, 20, 49]);
+            let to = [0, 0, 0, 0].into();
+            let mut card = Card {
+                mac: String::new(),
+                mtu: 4000,
+                addresses: vec![([192, 0, 2, 10].into(), 32)],
+                neighbours: vec![(gateway, vec![2, 0, 0, 0, 0, 7])],
+                routes: vec![CardRoute { to, prefix: 0, gateway: Some(gateway), metric: 5 }],
+            };
+            configure(&card).unwrap();
+            let shown = shell("ip address show eth0; ip neighbour; ip route");
+            for part in [
+                "mtu 4000",
+                "inet 192.0.2.10/32",
+                "169.254.20.49 dev eth0 lladdr 02:00:00:00:00:07 PERMANENT",
+                "default via 169.254.20.49 dev eth0 metric 5 onlink",
+            ] {
+                assert!(shown.contains(part), "no {part:?} in\n{shown}");
+            }
+            card.mtu = 1;
+            assert_eq!(configure(&card).unwrap_err().kind(), io::ErrorKind::InvalidInput);
+        });
     }
 }
