@@ -37,11 +37,11 @@ impl Node {
     pub(crate) fn open_shared(
         state: &Path,
         program: Box<dyn Program>,
-        Sharing { backend, registry }: Sharing,
+        sharing: Sharing,
     ) -> io::Result<Self> {
         make_folders(&Folder::all_in(state))?;
-        let mut machine = Machine::survey(state.canonicalize()?, program, Some(backend));
-        machine.registry = Some(Arc::clone(&registry));
+        let registry = Arc::clone(&sharing.registry);
+        let machine = Machine::survey(state.canonicalize()?, program, Some(sharing));
         let is_own = |name: &Name| Folder::of(&machine.state, name).has_record();
         if let Some(name) = machine.lodgers()?.into_iter().find(is_own) {
             return Err(refusal(format!(

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Refusal;
+use super::{Refusal, Sharing};
 use crate::backend::Backend;
 use crate::cgroup::Cgroups;
 use crate::cluster::Registry;
@@ -57,8 +57,9 @@ impl Machine {
     pub(super) fn survey(
         state: PathBuf,
         program: Box<dyn Program>,
-        backend: Option<Arc<Backend>>,
+        sharing: Option<Sharing>,
     ) -> Self {
+        let (backend, registry) = sharing.map(|it| (it.backend, it.registry)).unzip();
         let cgroups = Cgroups::open(&state);
         let of_sandbox = |Missing { layer, why }| (Safeguard::Sandbox(layer), why);
         let mut lacks: Vec<_> = sandbox::missing_layers().into_iter().map(of_sandbox).collect();
@@ -68,12 +69,12 @@ impl Machine {
             tracing::warn!("this machine lacks the layer {safeguard}: {why}");
         }
         let outfitter = Outfitter::new(&state);
-        Self { outfitter, state, program, cgroups: cgroups.ok(), backend, registry: None, lacks }
+        Self { outfitter, state, program, cgroups: cgroups.ok(), backend, registry, lacks }
     }
 
     pub(super) fn folder(&self, name: &Name) -> Folder {
         let folder = Folder::of(&self.state, name);
-        match self.backend.as_ref().filter(|_| self.registry.is_some()) {
+        match &self.backend {
             Some(backend) => folder.kept_in(backend.folder(name)),
             None => folder,
         }

@@ -28,7 +28,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::backend::Backend;
 use crate::disk::make_folders;
 use crate::folder::Folder;
 use crate::name::Name;
@@ -100,17 +99,8 @@ pub struct Node {
 impl Node {
     /// Reads the records in `state`, which the caller keeps other nodes out of.
     pub fn open(state: &Path, program: Box<dyn Program>) -> io::Result<Self> {
-        Self::open_on(state, program, None)
-    }
-
-    /// With a `backend`, tenants' volumes are directories there.
-    pub fn open_on(
-        state: &Path,
-        program: Box<dyn Program>,
-        backend: Option<Arc<Backend>>,
-    ) -> io::Result<Self> {
         make_folders(&Folder::all_in(state))?;
-        let machine = Arc::new(Machine::survey(state.canonicalize()?, program, backend));
+        let machine = Arc::new(Machine::survey(state.canonicalize()?, program, None));
         let mut roster = Roster::read(&machine)?;
         roster.all().iter().try_for_each(Tenant::start_keeper)?;
         Ok(Self { machine, roster: Mutex::new(roster) })
