@@ -27,6 +27,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use crate::disk::sync_parent;
@@ -92,7 +93,7 @@ impl Backend {
                 let top = volumes.canonicalize()?;
                 io::Result::Ok((Arc::new(Anchor::at(&top)?), Mount::holding(&top)?, top))
             };
-            let (anchor, mount, top) = find().map_err(perhaps_fenced)?;
+            let (anchor, mount, top) = find().map_err(|error| explain_absence(volumes, error))?;
             let kind = mount.kind();
             mount.check()?;
             let session = match kind {
@@ -202,6 +203,16 @@ impl fmt::Display for Kind {
     }
 }
 
+/// Keeps a mistyped path on a machine's own disk from being blamed on a fence.
+fn explain_absence(volumes: &Path, error: io::Error) -> io::Error {
+    let is_of_the_path = matches!(
+        Errno::from_io_error(&error),
+        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NAMETOOLONG)
+    );
+    let is_plain = || Mount::nearest(volumes).is_none_or(|mount| mount.kind() == Kind::Plain);
+    if is_of_the_path && is_plain() { error } else { perhaps_fenced(error) }
+}
+
 /// A mount that has been shut out fails in many ways, of which one is to seem absent.
 fn perhaps_fenced(error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("{error}; if this node was fenced, mount it again"))
@@ -220,4 +231,48 @@ pub(crate) fn random() -> io::Result<u64> {
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
     // JSON's readers may hold a number in a double.
     Ok(u64::from_le_bytes(bytes) >> 11)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CString;
+    use std::os::fd::AsRawFd;
+    use std::os::unix::fs::symlink;
+
+    use rustix::mount::{MountFlags, mount};
+
+    use super::*;
+
+    fn blames_a_fence(volumes: &str) -> bool {
+        let opened = Backend::open(volumes.as_ref(), Options::default());
+        opened.err().unwrap().to_string().ends_with("if this node was fenced, mount it again")
+    }
+
+    /// A FUSE mount whose server is gone.
+    fn mount_dead(point: &str, file_system: &str) {
+        let device = fs::File::options().read(true).write(true).open("/dev/fuse").unwrap();
+        let fd = device.as_raw_fd();
+        let options = format!("fd={fd},rootmode=40000,user_id=0,group_id=0");
+        let options = CString::new(options).unwrap();
+        fs::create_dir(point).unwrap();
+        mount("dead", point, file_system, MountFlags::empty(), &*options).unwrap();
+    }
+
+    #[test]
+    fn a_fence_is_blamed_only_where_it_can_be_the_cause() {
+        testkit::isolated(|| {
+            fs::write("/run/file", "").unwrap();
+            symlink("loop", "/run/loop").unwrap();
+            mount_dead("/run/ceph", "fuse.ceph-fuse");
+            mount_dead("/run/other", "fuse.other");
+            for mistyped in ["/run/cehp", "/run/cehp/volumes", "/run/file/a", "/run/loop", "cehp"] {
+                assert!(!blames_a_fence(mistyped), "{mistyped}");
+            }
+            for dead in ["/run/ceph", "/run/ceph/volumes", "/run/other/volumes"] {
+                assert!(blames_a_fence(dead), "{dead}");
+            }
+            let seems_absent = explain_absence("/run/ceph/volumes".as_ref(), Errno::NOENT.into());
+            assert!(seems_absent.to_string().contains("fenced"), "{seems_absent}");
+        });
+    }
 }

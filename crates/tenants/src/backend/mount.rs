@@ -23,11 +23,17 @@ pub(super) struct Mount {
 
 impl Mount {
     pub(super) fn holding(path: &Path) -> io::Result<Self> {
-        let id = statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID)?.stx_mnt_id;
+        // So that it works on a mount that no longer answers.
+        let id = statx(CWD, path, AtFlags::STATX_DONT_SYNC, StatxFlags::MNT_ID)?.stx_mnt_id;
         let table = fs::read("/proc/self/mountinfo")?;
         let start = format!("{id} ");
         let line = table.split(|byte| *byte == b'\n').find(|it| it.starts_with(start.as_bytes()));
         line.and_then(Self::parse).ok_or_else(|| io::Error::other("its mount is not listed"))
+    }
+
+    /// The one that holds as much of `path` as can be found.
+    pub(super) fn nearest(path: &Path) -> Option<Self> {
+        std::path::absolute(path).ok()?.ancestors().find_map(|part| Self::holding(part).ok())
     }
 
     pub(super) fn parse(line: &[u8]) -> Option<Self> {
