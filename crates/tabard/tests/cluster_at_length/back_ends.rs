@@ -104,6 +104,7 @@ fn ceph_keeps_sizes_and_unsafe_settings_are_refused() {
         for (option, mend) in [
             ("--fuse_default_permissions=false", "--fuse_default_permissions=true"),
             ("--fuse_use_invalidate_cb=true", "--fuse_use_invalidate_cb=false"),
+            ("--fuse_disable_pagecache=true", "--fuse_use_invalidate_cb=false instead"),
             ("--client_reconnect_stale=true", "turn client_reconnect_stale off"),
         ] {
             assert_has(&refusal(&storage, option), mend);

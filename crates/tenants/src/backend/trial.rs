@@ -108,7 +108,7 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
         return fault(
             kind,
             "it leaves a file set-user-id when another user writes to it",
-            "leave fuse_disable_pagecache off",
+            "leave fuse_disable_pagecache off, and give ceph-fuse --fuse_use_invalidate_cb=false instead",
             "mount it without direct-io-mode",
         );
     }
