@@ -55,3 +55,12 @@ pub fn reset() -> io::Error {
     unsafe { libc::reboot(libc::RB_AUTOBOOT) };
     io::Error::last_os_error()
 }
+
+/// An emulated guest reads the host's cycle counter, and hangs if it fails to measure its rate, as it
+/// does on a busy host. The host's kernel shows twice the MHz as BogoMIPS.
+pub fn cycle_counter_khz() -> io::Result<f64> {
+    let processors = std::fs::read_to_string("/proc/cpuinfo")?;
+    let rate = |line: &str| line.strip_prefix("bogomips")?.split_once(':')?.1.trim().parse().ok();
+    let bogomips: Option<f64> = processors.lines().find_map(rate);
+    bogomips.map(|it| it * 500.0).ok_or_else(|| io::Error::other("/proc/cpuinfo has no bogomips"))
+}

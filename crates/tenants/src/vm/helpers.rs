@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use rustix::fs::getxattr;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
+use sys::machine::cycle_counter_khz;
 use vfs::AclKind;
 
 use super::messages::{ASSISTING_PORT, OWN_FILES_TAG, STEERING_PORT, VOLUME_TAG};
@@ -91,7 +92,10 @@ impl Qemu {
             None => ("-accel kvm -cpu host,vmx=off,svm=off", KERNEL_OPTIONS.to_owned()),
             Some(_) => (
                 "-accel tcg,tb-size=48",
-                format!("{KERNEL_OPTIONS} {WHEN_EMULATED} tsc_early_khz={:.0}", host_khz()?),
+                format!(
+                    "{KERNEL_OPTIONS} {WHEN_EMULATED} tsc_early_khz={:.0}",
+                    cycle_counter_khz()?
+                ),
             ),
         };
         let words = format!(
@@ -185,15 +189,6 @@ fn installed(places: &[&str], package: &str) -> io::Result<PathBuf> {
 fn can_virtualise(processors: &str) -> bool {
     let flags = processors.lines().filter(|line| line.starts_with("flags"));
     flags.flat_map(str::split_whitespace).any(|flag| matches!(flag, "vmx" | "svm"))
-}
-
-/// An emulated guest reads the host's cycle counter, and hangs if it fails to measure its rate, as it
-/// does on a busy host. The host's kernel shows twice the MHz as BogoMIPS.
-fn host_khz() -> io::Result<f64> {
-    let processors = fs::read_to_string(PROCESSORS)?;
-    let rate = |line: &str| line.strip_prefix("bogomips")?.split_once(':')?.1.trim().parse().ok();
-    let bogomips: Option<f64> = processors.lines().find_map(rate);
-    bogomips.map(|it| it * 500.0).ok_or_else(|| io::Error::other("/proc/cpuinfo has no bogomips"))
 }
 
 #[cfg(test)]

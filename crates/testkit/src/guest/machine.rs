@@ -1,6 +1,5 @@
 //! Starts and stops the emulator.
 
-use std::fs;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -67,13 +66,13 @@ impl Machine {
         shell(&format!("ip link delete {TAP} || true; ip tuntap add {TAP} mode tap"));
         let mut qemu = Command::new("qemu-system-x86_64");
         let tsc_khz = match clock {
-            Clock::Host => host_tsc_khz(),
+            Clock::Host => sys::machine::cycle_counter_khz().expect("an x86-64 host"),
             Clock::Instructions => {
                 qemu.args(["-icount", "shift=0"]);
-                "1000000".to_owned()
+                1e6
             }
         };
-        let options = format!("{} tsc_early_khz={tsc_khz} {more}", KERNEL_OPTIONS.join(" "));
+        let options = format!("{} tsc_early_khz={tsc_khz:.0} {more}", KERNEL_OPTIONS.join(" "));
 
         qemu.args(["-machine", "microvm,rtc=on", "-accel", "tcg", "-m", "768"])
             .args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"])
@@ -111,14 +110,4 @@ impl Drop for Machine {
         // Should this fail, the end of the namespace does the same.
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
-}
-
-/// The guest reads the host's cycle counter, and hangs if it fails to measure its rate, as it does
-/// on a busy host. The host's kernel knows the rate: it shows twice the MHz as BogoMIPS.
-fn host_tsc_khz() -> String {
-    let cpus = fs::read_to_string("/proc/cpuinfo").expect("reading /proc/cpuinfo");
-    let bogomips = cpus.lines().find_map(|line| {
-        line.strip_prefix("bogomips")?.split_once(':')?.1.trim().parse::<f64>().ok()
-    });
-    format!("{:.0}", bogomips.expect("the guest needs an x86-64 host") * 500.0)
 }
