@@ -2,16 +2,16 @@
 //!
 //! Each has a network namespace, whose `eth0` is on the test's bridge `lan`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::server::{line_with, read_text};
-use crate::{Node, shell, wait_for};
+use crate::log::Log;
+use crate::{Node, process, shell};
 
 /// Makes the bridge, with [`Node::HOST`] as the test's own address.
 pub fn make_lan() {
@@ -29,7 +29,7 @@ pub struct Member {
     pub args: String,
     folder: TempDir,
     child: Option<Child>,
-    log_start: usize,
+    log: Log,
 }
 
 impl Member {
@@ -44,7 +44,7 @@ impl Member {
         ));
         let folder = TempDir::with_prefix("tabard-member-").expect("a temporary folder");
         let (binary, name, args) = (binary.into(), name.into(), args.into());
-        Self { binary, name, args, folder, child: None, log_start: 0 }
+        Self { binary, name, args, log: Log::within(folder.path()), folder, child: None }
     }
 
     /// A path in the folder that commands run in. The node's state is `state`.
@@ -92,33 +92,30 @@ impl Member {
 
     /// What the node has written to stderr since it last started.
     pub fn log(&self) -> String {
-        read_text(&self.path("log")).split_off(self.log_start)
+        self.log.latest()
     }
 
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) -> String {
-        wait_for(&format!("{text:?} in the log of {}", self.name), || line_with(&self.log(), text))
+        self.log.wait_for(text)
     }
 
     /// Only the node. Its tenants' servers are left alone.
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(self.child.as_ref().expect("a node")), signal).expect("kill");
+        process::send(self.child.as_ref().expect("a node"), signal);
     }
 
     /// `kill -9`, likewise.
     pub fn kill(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            child.kill().and_then(|()| child.wait()).expect("kill");
-        }
+        process::kill(&mut self.child);
     }
 
     /// `kill -9` if it runs, then a new start.
     pub fn spawn(&mut self) {
         self.kill();
-        self.log_start = read_text(&self.path("log")).len();
-        let log = File::options().create(true).append(true).open(self.path("log"));
+
         let mut command = self.command(&format!("node --name {} {}", self.name, self.args));
-        command.stdout(Stdio::null()).stderr(log.expect("a file for the log"));
+        command.stdout(Stdio::null()).stderr(self.log.begin());
         self.child = Some(command.spawn().expect("the binary"));
     }
 
@@ -155,15 +152,9 @@ impl Member {
 }
 
 impl Drop for Member {
-    /// Also fails the test if the node panicked, which it may have survived.
     fn drop(&mut self) {
         self.kill();
         self.path("state").canonicalize().iter().for_each(|state| self.clear_cgroups(state));
-        let log = read_text(&self.path("log"));
-        if std::thread::panicking() {
-            eprintln!("--- log of node {} ---\n{log}", self.name);
-        } else {
-            assert!(!log.contains("panicked"), "the node panicked:\n{log}");
-        }
+        self.log.review(format_args!("node {}", self.name));
     }
 }

@@ -5,11 +5,11 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::certificates::Authority;
-use crate::{shell, wait_for};
+use crate::{process, shell, wait_for};
 
 const FIRST_PORT: usize = 2379;
 const FIRST_PEER_PORT: usize = 2480;
@@ -102,15 +102,12 @@ impl Etcd {
     }
 
     pub fn signal(&self, member: usize, signal: Signal) {
-        let child = self.members[member].as_ref().expect("a running member");
-        kill_process(Pid::from_child(child), signal).expect("kill");
+        process::send(self.members[member].as_ref().expect("a running member"), signal);
     }
 
     /// `kill -9` for every member.
     pub fn kill(&mut self) {
-        for mut child in self.members.iter_mut().filter_map(Option::take) {
-            child.kill().and_then(|()| child.wait()).expect("kill");
-        }
+        self.members.iter_mut().for_each(process::kill);
     }
 
     /// With the data that it had.

@@ -10,7 +10,7 @@ use crate::client::nfs3::Nfs3;
 use crate::client::rpc::{Auth, Client, Route};
 use crate::ganesha::{self, MOUNT_PORT, NFS_PORT, RPCBIND_PORT};
 use crate::namespace::is_isolated;
-use crate::{shell, wait_for_port};
+use crate::{process, shell, wait_for_port};
 
 /// Exports one folder over NFSv3, to reserved ports, and registers with an rpcbind of its own.
 pub struct Filer {
@@ -59,9 +59,7 @@ impl Filer {
 
     /// `kill -9`.
     pub fn kill(&mut self) {
-        if let Some(mut server) = self.server.take() {
-            server.kill().and_then(|()| server.wait()).expect("kill");
-        }
+        process::kill(&mut self.server);
     }
 
     pub fn restart(&mut self) {

@@ -108,6 +108,12 @@ impl Guest {
         self.finish(job)
     }
 
+    /// All that a script prints. It must fail.
+    #[track_caller]
+    pub fn failure(&mut self, uid: u32, script: &str) -> String {
+        self.run_as(uid, &format!("if ({script}) 2>&1; then exit 1; fi"))
+    }
+
     /// Starts a bash script that stops at its first failure. Its only group has the number `uid`.
     pub fn start(&mut self, uid: u32, script: &str) -> Job {
         self.jobs_started += 1;

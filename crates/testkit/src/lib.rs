@@ -8,16 +8,18 @@ mod filer;
 pub mod ganesha;
 mod guest;
 mod kdc;
+mod log;
 mod mirror;
 mod namespace;
 mod node;
+mod ports;
+mod process;
 mod server;
 mod slapd;
 pub mod smb;
 mod storage;
 mod web;
 
-use std::net::{Ipv4Addr, TcpStream};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -29,6 +31,8 @@ pub use kdc::Kdc;
 pub use mirror::{Conduct, MockMirror, Traffic};
 pub use namespace::{isolated, isolated_at_length, shell};
 pub use node::Node;
+pub use ports::wait_for_port;
+pub use process::binary_under_test;
 pub use rustix::process::Signal;
 pub use server::{Launch, Refusal, Server};
 pub use slapd::Slapd;
@@ -51,7 +55,7 @@ pub fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     }
 }
 
-/// On loopback.
-pub fn wait_for_port(port: u16) {
-    wait_for(&format!("port {port}"), || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok());
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no {part:?} in\n{text}");
 }

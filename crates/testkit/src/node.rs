@@ -1,6 +1,6 @@
 //! Runs `tabard node` for one test, which must be [`isolated`](crate::isolated).
 
-use std::fs::{self, File};
+use std::fs;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
@@ -12,8 +12,8 @@ use tempfile::TempDir;
 
 use crate::client::nfs3::Nfs3;
 use crate::client::rpc::{Auth, Client, Route};
-use crate::server::{line_with, read_text};
-use crate::{PATIENCE, shell, wait_for};
+use crate::log::Log;
+use crate::{PATIENCE, process, shell, wait_for};
 
 /// Its tenants are purged when this is dropped, since their cgroups would outlast the test.
 pub struct Node {
@@ -22,7 +22,7 @@ pub struct Node {
     /// Further arguments to `tabard node`, from its next start on.
     pub args: String,
     child: Option<Child>,
-    log_start: usize,
+    log: Log,
 }
 
 impl Node {
@@ -57,7 +57,8 @@ impl Node {
         assert!(crate::namespace::is_isolated(), "a node changes the network and the mounts");
         shell(&format!("ip address replace {} dev lo", Self::HOST));
         let folder = TempDir::with_prefix("tabard-node-").expect("a temporary folder");
-        Self { binary: binary.into(), folder, args: String::new(), child: None, log_start: 0 }
+        let log = Log::within(folder.path());
+        Self { binary: binary.into(), folder, args: String::new(), child: None, log }
     }
 
     /// A path in the folder that commands run in. The node's state is `state`.
@@ -138,27 +139,25 @@ impl Node {
 
     /// What the node has written to stderr since it last started.
     pub fn log(&self) -> String {
-        read_text(&self.path("log")).split_off(self.log_start)
+        self.log.latest()
     }
 
     /// The first line of the log that contains `text`, once there is one.
     #[track_caller]
     pub fn wait_for_log(&self, text: &str) -> String {
-        wait_for(&format!("{text:?} in the log"), || line_with(&self.log(), text))
+        self.log.wait_for(text)
     }
 
     /// Sends SIGTERM and waits for the exit.
     pub fn terminate(&mut self) -> ExitStatus {
         let mut child = self.child.take().expect("a running node");
-        kill_process(Pid::from_child(&child), Signal::TERM).expect("kill");
+        process::send(&child, Signal::TERM);
         wait_for("the node to exit", || child.try_wait().expect("wait"))
     }
 
     /// `kill -9`.
     pub fn kill(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            child.kill().and_then(|()| child.wait()).expect("kill");
-        }
+        process::kill(&mut self.child);
     }
 
     /// `kill -9` if it runs, then a new start. Slow tenants may still be on their way afterwards.
@@ -169,10 +168,9 @@ impl Node {
 
     fn spawn(&mut self) {
         self.kill();
-        self.log_start = read_text(&self.path("log")).len();
-        let log = File::options().create(true).append(true).open(self.path("log"));
+
         let mut command = self.command(&format!("node {}", self.args));
-        command.stdout(Stdio::null()).stderr(log.expect("a file for the log"));
+        command.stdout(Stdio::null()).stderr(self.log.begin());
         self.child = Some(command.spawn().expect("the binary"));
     }
 
@@ -193,15 +191,9 @@ impl Node {
 }
 
 impl Drop for Node {
-    /// Also fails the test if the node panicked, which it may have survived.
     fn drop(&mut self) {
         self.purge_all();
         self.kill();
-        let log = read_text(&self.path("log"));
-        if std::thread::panicking() {
-            eprintln!("--- log of the node ---\n{log}");
-        } else {
-            assert!(!log.contains("panicked"), "the node panicked:\n{log}");
-        }
+        self.log.review("the node");
     }
 }

@@ -4,15 +4,17 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::fs::{PermissionsExt, chown};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
-use socket2::{Domain, Socket, Type};
+use rustix::process::Signal;
+use socket2::Socket;
 use tempfile::TempDir;
 
+use crate::log::{Log, read_text};
+use crate::ports::reserve_port;
 use crate::smb::PASSWORD;
-use crate::wait_for;
+use crate::{process, wait_for};
 
 /// How a server is to be run. By default: as root, on a free port of 127.0.0.1, with a new state
 /// folder, and with no use of rpcbind.
@@ -90,9 +92,9 @@ impl Launch {
             address: (Ipv4Addr::LOCALHOST, port).into(),
             smb_port,
             launch: self,
+            log: Log::within(folder.path()),
             folder,
             child: None,
-            log_start: 0,
             _reservations: [for_nfs, for_smb],
         };
         if let Some(text) = &server.launch.exports {
@@ -116,8 +118,7 @@ pub struct Server {
     address: SocketAddr,
     smb_port: u16,
     child: Option<Child>,
-    /// Where the output of the latest start begins in the log file.
-    log_start: usize,
+    log: Log,
     _reservations: [Option<Socket>; 2],
 }
 
@@ -180,7 +181,7 @@ impl Server {
 
     /// What the server has written to stderr since it last started.
     pub fn log(&self) -> String {
-        read_text(&self.file("log")).split_off(self.log_start)
+        self.log.latest()
     }
 
     pub fn stdout(&self) -> String {
@@ -189,7 +190,7 @@ impl Server {
 
     /// The first line of the log that contains `text`, once there is one.
     pub fn wait_for_log(&self, text: &str) -> String {
-        wait_for(&format!("{text:?} in the log"), || line_with(&self.log(), text))
+        self.log.wait_for(text)
     }
 
     /// Runs `tabard ARGS --state DIR` as the server's user.
@@ -210,8 +211,7 @@ impl Server {
     }
 
     pub fn signal(&self, signal: Signal) {
-        let child = self.child.as_ref().expect("a running server");
-        kill_process(Pid::from_child(child), signal).expect("kill");
+        process::send(self.child.as_ref().expect("a running server"), signal);
     }
 
     /// Sends SIGTERM and waits for the exit.
@@ -226,9 +226,7 @@ impl Server {
 
     /// `kill -9`.
     pub fn kill(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            child.kill().and_then(|()| child.wait()).expect("kill");
-        }
+        process::kill(&mut self.child);
     }
 
     /// `kill -9` if it runs, then a new start on the same port and state folder.
@@ -242,11 +240,10 @@ impl Server {
     }
 
     fn try_start(&mut self) -> Result<(), Refusal> {
-        self.log_start = read_text(&self.file("log")).len();
-        self.child = Some(self.serve_command().spawn().expect("setpriv"));
+        self.child = Some(self.serve_command().stderr(self.log.begin()).spawn().expect("setpriv"));
         let line = wait_for("the server to listen", || match self.exit_status() {
             Some(status) => Some(Err(Refusal { code: status.code(), log: self.log() })),
-            None => line_with(&self.log(), READY).map(Ok),
+            None => self.log.line_with(READY).map(Ok),
         })?;
         let first = line.split_once(READY).and_then(|(_, rest)| rest.split([',', ' ', '"']).next());
         self.address = first.and_then(|text| text.parse().ok()).expect("an address in the log");
@@ -267,9 +264,8 @@ impl Server {
         if !self.launch.rpcbind {
             command.arg("--no-rpcbind");
         }
-        let append = |name| File::options().create(true).append(true).open(self.file(name));
-        command.stdout(append("stdout").expect("a file for stdout"));
-        command.stderr(append("log").expect("a file for the log"));
+        let stdout = File::options().create(true).append(true).open(self.file("stdout"));
+        command.stdout(stdout.expect("a file for stdout"));
         command
     }
 
@@ -297,36 +293,10 @@ impl Server {
 }
 
 impl Drop for Server {
-    /// Also fails the test if the server panicked, which it may have survived.
     fn drop(&mut self) {
         self.kill();
-        let log = read_text(&self.file("log"));
-        if std::thread::panicking() {
-            eprintln!("--- log of the server on {} ---\n{log}", self.address);
-        } else {
-            assert!(!log.contains("panicked"), "the server panicked:\n{log}");
-        }
+        self.log.review(format_args!("the server on {}", self.address));
     }
 }
 
 pub(crate) const READY: &str = "listening on ";
-
-/// A socket that is bound but does not listen keeps the kernel from handing its port to another
-/// test, even while the server is down, and does not keep the server from binding it.
-pub(crate) fn reserve_port() -> (u16, Option<Socket>) {
-    let socket = Socket::new(Domain::IPV4, Type::STREAM, None).expect("a socket");
-    socket.set_reuse_address(true).expect("SO_REUSEADDR");
-    socket.bind(&SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)).into()).expect("a free port");
-    let address = socket.local_addr().ok().and_then(|address| address.as_socket());
-    (address.expect("a bound socket").port(), Some(socket))
-}
-
-pub(crate) fn read_text(file: &Path) -> String {
-    String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
-}
-
-/// Passes over a last line that is still being written.
-pub(crate) fn line_with(log: &str, text: &str) -> Option<String> {
-    let mut whole_lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
-    whole_lines.find(|line| line.contains(text)).map(str::to_owned)
-}

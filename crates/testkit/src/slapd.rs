@@ -6,11 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::certificates::Authority;
-use crate::{shell, wait_for};
+use crate::{process, shell, wait_for};
 
 /// The few names that Active Directory has for users and groups, under OIDs that are set aside for
 /// examples (RFC 5612).
@@ -97,9 +97,7 @@ impl Slapd {
     }
 
     pub fn stop(&mut self) {
-        if let Some(mut child) = self.child.take() {
-            child.kill().and_then(|()| child.wait()).expect("ending slapd");
-        }
+        process::kill(&mut self.child);
     }
 
     /// From now on, connections are taken and never answered.
@@ -141,8 +139,7 @@ impl Slapd {
     }
 
     fn signal(&self, signal: Signal) {
-        let child = self.child.as_ref().expect("a running slapd");
-        kill_process(Pid::from_child(child), signal).expect("kill");
+        process::send(self.child.as_ref().expect("a running slapd"), signal);
     }
 
     /// The LDIF of an RFC 2307 user, whose DN is `cn=NAME,dc=test`.

@@ -6,10 +6,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::{shell, wait_for};
+use crate::{process, shell, wait_for};
 
 /// Holds the scripts that start the servers.
 const RIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/storage");
@@ -86,7 +86,7 @@ impl Mounted {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process), signal).expect("kill");
+        process::send(&self.process, signal);
     }
 }
 

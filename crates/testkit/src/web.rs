@@ -1,21 +1,24 @@
 //! Web servers for one test, and curl to ask them.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::server::{READY, line_with, read_text, reserve_port};
-use crate::{PATIENCE, wait_for};
+use crate::log::{Log, read_text};
+use crate::ports::reserve_port;
+use crate::server::READY;
+use crate::{PATIENCE, process, wait_for};
 
 /// Listens on a free port of 127.0.0.1 until it is dropped, or the thread that started it ends.
 pub struct WebServer {
     child: Child,
-    folder: TempDir,
+    _folder: TempDir,
+    log: Log,
     address: SocketAddr,
 }
 
@@ -59,7 +62,7 @@ impl WebServer {
         command.args(args).args(["--listen", "127.0.0.1", "--port", &port.to_string()]);
         command.arg("--state").arg(folder.path().join("state"));
         let mut server = Self::start(&mut command, folder, port);
-        server.wait_until(|server| line_with(&server.log(), READY).is_some());
+        server.wait_until(|server| server.log.line_with(READY).is_some());
         server
     }
 
@@ -73,7 +76,7 @@ impl WebServer {
     }
 
     pub fn log(&self) -> String {
-        read_text(&self.folder.path().join("log"))
+        self.log.latest()
     }
 
     /// Sends `path` as it is written.
@@ -91,15 +94,15 @@ impl WebServer {
     /// Sends SIGTERM and waits for the exit.
     pub fn terminate(&mut self) -> ExitStatus {
         if self.exit_status().is_none() {
-            kill_process(Pid::from_child(&self.child), Signal::TERM).expect("kill");
+            process::send(&self.child, Signal::TERM);
         }
         wait_for("the web server to exit", || self.exit_status())
     }
 
     fn start(command: &mut Command, folder: TempDir, port: u16) -> Self {
-        let log = File::create(folder.path().join("log")).expect("a writable folder");
-        let child = command.stderr(log).spawn().expect("setpriv");
-        Self { child, folder, address: ([127, 0, 0, 1], port).into() }
+        let mut log = Log::within(folder.path());
+        let child = command.stderr(log.begin()).spawn().expect("setpriv");
+        Self { child, _folder: folder, log, address: ([127, 0, 0, 1], port).into() }
     }
 
     fn wait_until(&mut self, is_ready: impl Fn(&Self) -> bool) {
@@ -115,15 +118,9 @@ impl WebServer {
 }
 
 impl Drop for WebServer {
-    /// Also fails the test if the server panicked, which it may have survived.
     fn drop(&mut self) {
         self.terminate();
-        let log = self.log();
-        if std::thread::panicking() {
-            eprintln!("--- log of the web server on {} ---\n{log}", self.address);
-        } else {
-            assert!(!log.contains("panicked"), "the web server panicked:\n{log}");
-        }
+        self.log.review(format_args!("the web server on {}", self.address));
     }
 }
 

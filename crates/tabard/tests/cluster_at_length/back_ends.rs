@@ -6,9 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use tenants::backend::{Backend, Kind, Options};
-use testkit::{Mounted, PATIENCE, Signal, Storage, isolated, shell, wait_for};
-
-use crate::assert_has;
+use testkit::{Mounted, PATIENCE, Signal, Storage, assert_has, isolated, shell, wait_for};
 
 const MIB: u64 = 1 << 20;
 /// Stands for a tenant's root.

@@ -12,8 +12,3 @@ mod site;
 mod takeover;
 
 const TABARD: &str = env!("CARGO_BIN_EXE_tabard");
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in\n{text}");
-}

@@ -2,9 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use testkit::{Signal, Storage, shell, wait_for, with_guest};
+use testkit::{Signal, Storage, assert_has, shell, wait_for, with_guest};
 
-use crate::assert_has;
 use crate::client::Writers;
 use crate::site::Site;
 

@@ -1,8 +1,9 @@
 //! fsx: random reads, writes and changes of size, checked against a copy in memory.
 
-use testkit::{Guest, shell, with_guest};
+use testkit::{shell, with_guest};
 
 use crate::servers::{MOUNT_POINT, mount_tabard};
+use crate::setup::calls;
 use crate::tool;
 
 pub(crate) const VERSION: &str = "0.3.2";
@@ -10,7 +11,7 @@ pub(crate) const SEEDS: [u32; 4] = [1, 2, 3, 4];
 pub(crate) const OPERATIONS_PER_SEED: u32 = 1500;
 
 /// Of each kind. With fewer, fsx would have tested little but the client's cache.
-const FEWEST_CALLS: u32 = 100;
+const FEWEST_CALLS: usize = 100;
 
 /// Reopening and advice make the client drop its cache, so that reads reach the server.
 pub(crate) const SETTINGS: &str = "
@@ -60,14 +61,9 @@ fn exercise(version: &str, more_weights: &str, more_calls: &[&str]) {
             assert_eq!(guest.run(&format!("cksum < {file}")), on_disk);
         }
         for call in ["READ", "WRITE", "COMMIT", "SETATTR"].iter().chain(more_calls) {
-            let count = calls_made(guest, call);
+            let count = calls(guest, MOUNT_POINT, call);
             eprintln!("NFSv{version}: {count} calls of {call}");
             assert!(count >= FEWEST_CALLS, "too few calls of {call} reached the server");
         }
     });
-}
-
-fn calls_made(guest: &mut Guest, call: &str) -> u32 {
-    let line = guest.run(&format!("grep '^\\s*{call}:' /proc/self/mountstats"));
-    line.split_whitespace().nth(1).unwrap().parse().unwrap()
 }

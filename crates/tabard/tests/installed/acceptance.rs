@@ -1,10 +1,10 @@
 //! The acceptance script for macOS, on Linux's mounts.
 
 use testkit::smb::PASSWORD;
-use testkit::with_guest;
+use testkit::{assert_has, with_guest};
 
+use crate::TOP;
 use crate::setup::{Folder, start_client_daemons, usual_server};
-use crate::{TOP, assert_has};
 
 #[test]
 fn the_script_passes_on_nfs_and_smb_and_notices_damage() {

@@ -1,10 +1,10 @@
 //! The Containerfile and the Kubernetes example, in rootless Podman.
 
-use testkit::with_guest;
+use testkit::{assert_has, with_guest};
 
+use crate::TOP;
 use crate::machine::{ADD_USERS, Machine};
 use crate::page::follow;
-use crate::{TOP, assert_has};
 
 /// scripts/test-install makes it.
 const BASE_IMAGE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/debian.tar");

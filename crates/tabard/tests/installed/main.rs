@@ -16,8 +16,3 @@ mod service;
 mod setup;
 
 const TOP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
-
-#[track_caller]
-fn assert_has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in\n{text}");
-}

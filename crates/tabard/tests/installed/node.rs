@@ -1,8 +1,7 @@
 //! The node's unit, in the guest, where systemd has all of cgroup v2.
 
-use testkit::with_guest;
+use testkit::{assert_has, with_guest};
 
-use crate::assert_has;
 use crate::machine::Machine;
 
 const UNIT: &str = "tabard-node.service";

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use testkit::isolated;
+use testkit::{assert_has, isolated};
 
+use crate::TOP;
 use crate::setup::Folder;
-use crate::{TOP, assert_has};
 
 #[test]
 fn the_script_passes_and_notices_damage() {

@@ -1,8 +1,7 @@
 //! The package's life, from installing to purging, with the server's unit.
 
-use testkit::{Kdc, with_guest};
+use testkit::{Kdc, assert_has, with_guest};
 
-use crate::assert_has;
 use crate::machine::{ADD_USERS, Machine};
 use crate::page::follow_with;
 use crate::setup::start_client_daemons;

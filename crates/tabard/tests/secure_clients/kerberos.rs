@@ -7,10 +7,10 @@ use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 use testkit::{Guest, Job, Kdc, Server, shell, with_guest};
 
+use crate::exchange_data;
 use crate::setup::{
     ALICE, BOB, Folder, RANGE_MAP, User, mount, start_client_daemons, usual_server,
 };
-use crate::{exchange_data, failure};
 
 const FLAVOURS: [&str; 3] = ["krb5", "krb5i", "krb5p"];
 const USERS: [(&str, User); 2] = [("alice", ALICE), ("bob", BOB)];
@@ -131,12 +131,12 @@ fn only_the_flavour_that_is_asked_for_gets_in(guest: &mut Guest, site: &Site) {
     for version in ["3", "4.2"] {
         for weaker in ["sys", "krb5i"] {
             let script = format!("mount -t nfs -o vers={version},sec={weaker} server:{vault} /mnt");
-            let said = failure(guest, 0, &script);
+            let said = guest.failure(0, &script);
             assert!(said.contains("access denied") || said.contains("not permitted"), "{said}");
         }
         mount(guest, vault, &format!("vers={version}"), "/mnt");
         assert_eq!(flavour_in_use(guest), "krb5p");
-        let said = failure(guest, STRANGER, "mkdir /mnt/uninvited");
+        let said = guest.failure(STRANGER, "mkdir /mnt/uninvited");
         assert!(said.contains("Permission denied"), "{said}");
         guest.run("mkdir /mnt/of-root; umount /mnt");
         assert_eq!(site.vault.shell("stat -c %u of-root; rmdir of-root"), "65534");
@@ -155,7 +155,7 @@ fn users_are_mapped_and_cloaked(guest: &mut Guest, site: &Site) {
         }
         assert_eq!(guest.run_as(BOB.in_guest, "ls /mnt"), "bob");
         for script in ["cat /mnt/alice", "rm /mnt/alice"] {
-            assert!(failure(guest, BOB.in_guest, script).contains("No such file"));
+            assert!(guest.failure(BOB.in_guest, script).contains("No such file"));
         }
         // The ticket says who calls, and not the id on the client.
         kinit(guest, ("bob", User { in_guest: SECOND_LOGIN, ..BOB }), "");
@@ -276,7 +276,7 @@ fn locks_and_writes_outlive_a_ticket(guest: &mut Guest, site: &Site) {
         &format!("while klist -s; do sleep 1; done; sleep {}", 2 * CLOCK_SKEW + LEASE),
     );
     for version in VERSIONS {
-        let said = failure(guest, ALICE.in_guest, &format!("mkdir /mnt/{version}/late"));
+        let said = guest.failure(ALICE.in_guest, &format!("mkdir /mnt/{version}/late"));
         assert!(said.contains("Key has expired") || said.contains("Permission denied"), "{said}");
         assert!(site.is_locked(version), "version {version} lost its lock");
     }

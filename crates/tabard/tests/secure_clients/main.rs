@@ -18,9 +18,3 @@ fn exchange_data(guest: &mut Guest, user: User, at: &str, folder: &Folder) {
     guest.run_as(user.in_guest, &format!("dd if={at}/in of={at}/out bs=2M conv=fsync status=none"));
     assert_eq!(folder.shell("cmp in out; stat -c %u:%g out"), user.on_server);
 }
-
-/// What a script prints as it fails.
-#[track_caller]
-fn failure(guest: &mut Guest, uid: u32, script: &str) -> String {
-    guest.run_as(uid, &format!("if ({script}) 2>&1; then exit 1; fi"))
-}

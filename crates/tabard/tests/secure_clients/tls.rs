@@ -5,10 +5,10 @@ use std::path::Path;
 use testkit::certificates::{Authority, Identity};
 use testkit::{Guest, Server, prepare_tlshd, with_guest};
 
+use crate::exchange_data;
 use crate::setup::{
     ALICE, Folder, RANGE_MAP, SHORT_LEASE, mount, start_client_daemons, usual_server,
 };
-use crate::{exchange_data, failure};
 
 const LAPTOP: &str = "laptop.example";
 
@@ -73,7 +73,7 @@ fn weaker_transports_are_refused(guest: &mut Guest, site: &Site) {
             let options = format!("vers={version},xprtsec={transport},retry=0");
             let script =
                 format!("mount -t nfs -o {options} server:{} /mnt && ls /mnt", folder.path());
-            let said = failure(guest, 0, &script);
+            let said = guest.failure(0, &script);
             let refusals = ["access denied", "No such file", "not permitted"];
             assert!(refusals.iter().any(|refusal| said.contains(refusal)), "{options}: {said}");
         }

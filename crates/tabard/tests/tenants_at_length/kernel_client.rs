@@ -1,8 +1,8 @@
 //! The guest mounts tenants of a node on the host.
 
-use testkit::{Guest, Node, Signal, shell, with_guest};
+use testkit::{Guest, Node, Signal, assert_has, shell, with_guest};
 
-use crate::{TABARD, assert_has, failure};
+use crate::TABARD;
 
 /// The host's end of the cable to the guest.
 const CABLE: &str = "guest0";
@@ -30,7 +30,7 @@ fn a_bridged_tenant_is_mounted_filled_and_grown_on_every_version() {
             assert_eq!(node.sh(&format!("stat -c %u {file}")), (root + 1000).to_string());
 
             let fill = format!("dd if=/dev/zero of=/{name}/big bs=1M count=20 conv=fsync");
-            assert_has(&failure(guest, &fill), "No space left");
+            assert_has(&guest.failure(0, &fill), "No space left");
             guest.run(&format!("rm /{name}/big; echo more >> /{name}/home/file"));
 
             node.sh("echo 'lease = 10' > config");

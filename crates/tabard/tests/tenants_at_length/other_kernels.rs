@@ -1,9 +1,9 @@
 //! The node runs in the guest, where it has cgroup v2 and every capability.
 
 use serde_json::Value;
-use testkit::{Guest, wait_for, with_guest, with_guest_booted};
+use testkit::{Guest, assert_has, wait_for, with_guest, with_guest_booted};
 
-use crate::{TABARD, assert_has, failure};
+use crate::TABARD;
 
 const ADD: &str = "add acme --size 64M --listen 198.51.100.10 --allow 192.0.2.2";
 const MOUNT: &str = "mount -t nfs 198.51.100.10:/ /mnt";
@@ -116,9 +116,9 @@ fn each_layer_that_the_kernel_lacks_is_named_and_needs_its_flag() {
         start_node(guest, "node");
         let lacking = ["pid-namespace", "ipc-namespace", "landlock", "filter", "cgroups"];
         let flags = lacking.map(|layer| format!("--without {layer}"));
-        let said = failure(guest, &command(ADD));
+        let said = guest.failure(0, &command(ADD));
         flags.iter().for_each(|flag| assert_has(&said, flag));
-        let said = failure(guest, &command(&format!("{ADD} {}", flags[1..].join(" "))));
+        let said = guest.failure(0, &command(&format!("{ADD} {}", flags[1..].join(" "))));
         assert_eq!(said.matches("lacks the layer").count(), 1, "{said}");
         assert_eq!(guest.run("ls -A /run/state/tenants"), "");
 
@@ -130,7 +130,7 @@ fn each_layer_that_the_kernel_lacks_is_named_and_needs_its_flag() {
 
         guest.run("sysctl -q user.max_user_namespaces=0");
         start_node(guest, "node");
-        let said = failure(guest, &command(&format!("{ADD} {}", flags.join(" "))));
+        let said = guest.failure(0, &command(&format!("{ADD} {}", flags.join(" "))));
         assert_has(
             &said,
             "user-namespace (user.max_user_namespaces is 0); no tenant can do without",

@@ -149,19 +149,8 @@ impl Connection {
 
     /// The next reply and its xid, or `None` if the server has closed the connection.
     pub fn receive(&mut self) -> Option<(u32, Result<Reader, Rejection>)> {
-        let mut record = Vec::new();
-        loop {
-            let mut mark = [0; 4];
-            unless_closed(self.0.read_exact(&mut mark))?;
-            let mark = u32::from_be_bytes(mark);
-            let start = record.len();
-            record.resize(start + (mark & !LAST_FRAGMENT) as usize, 0);
-            unless_closed(self.0.read_exact(&mut record[start..]))?;
-            if mark & LAST_FRAGMENT != 0 {
-                let mut reader = Reader::new(record);
-                return Some((reader.u32(), open_reply(reader)));
-            }
-        }
+        let mut reader = Reader::new(unless_closed(read_record(&mut self.0))?);
+        Some((reader.u32(), open_reply(reader)))
     }
 
     /// For a connection on which the server is to make the calls, however long it takes to.
@@ -176,9 +165,9 @@ impl Connection {
     }
 }
 
-fn unless_closed(result: std::io::Result<()>) -> Option<()> {
+fn unless_closed<T>(result: std::io::Result<T>) -> Option<T> {
     match result.map_err(|error| error.kind()) {
-        Ok(()) => Some(()),
+        Ok(value) => Some(value),
         Err(ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) => None,
         // An alert from TLS.
         Err(ErrorKind::InvalidData) => None,
@@ -188,6 +177,21 @@ fn unless_closed(result: std::io::Result<()>) -> Option<()> {
 }
 
 const LAST_FRAGMENT: u32 = 1 << 31;
+
+/// All of its fragments, without their marks.
+pub fn read_record(mut stream: impl Read) -> std::io::Result<Vec<u8>> {
+    let mut record = Vec::new();
+    loop {
+        let mut mark = [0; 4];
+        stream.read_exact(&mut mark)?;
+        let (mark, start) = (u32::from_be_bytes(mark), record.len());
+        record.resize(start + (mark & !LAST_FRAGMENT) as usize, 0);
+        stream.read_exact(&mut record[start..])?;
+        if mark & LAST_FRAGMENT != 0 {
+            return Ok(record);
+        }
+    }
+}
 
 /// `bytes` behind a record mark (section 11).
 pub fn fragment(bytes: &[u8], last: bool) -> Vec<u8> {

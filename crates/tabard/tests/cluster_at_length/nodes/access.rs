@@ -1,9 +1,9 @@
 //! Reaching etcd, and being the right node for it.
 
-use testkit::{Etcd, Member, Node, Signal, isolated, wait_for};
+use testkit::{Etcd, Member, Node, Signal, assert_has, isolated, wait_for};
 
 use super::{Site, add, picture, wait_for_picture};
-use crate::{TABARD, assert_has};
+use crate::TABARD;
 
 #[test]
 fn tls_and_a_password_are_used_and_a_lost_token_is_replaced() {

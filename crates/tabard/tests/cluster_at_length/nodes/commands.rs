@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::Stdio;
 
-use testkit::isolated;
+use testkit::{assert_has, isolated};
 
 use super::{Site, add, picture, wait_for_picture};
-use crate::assert_has;
 
 #[test]
 fn every_command_works_from_another_node_and_no_secret_reaches_etcd() {

@@ -4,10 +4,9 @@ use std::process::Stdio;
 use std::thread::sleep;
 use std::time::Duration;
 
-use testkit::{Etcd, Member, Node, Signal, isolated, wait_for};
+use testkit::{Etcd, Member, Node, Signal, assert_has, isolated, wait_for};
 
 use super::{Site, picture, wait_for_picture};
-use crate::assert_has;
 
 /// After the usual lease and the calm that must follow it, whatever was going to happen has.
 const WELL_OVER_A_LEASE: Duration = Duration::from_secs(12);

@@ -1,15 +1,17 @@
 //! Stands between a client and a server, and tampers with one kind of call.
 
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use testkit::client::rpc::{fragment, read_record};
+
 const NFS: u32 = 100_003;
-const LAST_FRAGMENT: u32 = 1 << 31;
+
 /// Where the results start in a reply that has an empty verifier.
 pub(crate) const RESULTS: usize = 24;
 
@@ -71,7 +73,7 @@ impl Proxy {
                 Some(Trick::Refuse(status)) => return answer(&self.refusal(&call, status)),
                 trick => tricks.lock().unwrap().insert(word(&call, 0), trick),
             };
-            { server }.write_all(&record(&call))
+            { server }.write_all(&fragment(&call, true))
         };
         let pass_reply = || {
             let mut reply = read_record(server)?;
@@ -82,7 +84,7 @@ impl Proxy {
                 Some(Trick::HangUp) => return client.shutdown(Shutdown::Both),
                 Some(Trick::Refuse(_)) | None => {}
             }
-            answer(&record(&reply))
+            answer(&fragment(&reply, true))
         };
         thread::scope(|scope| {
             scope.spawn(|| while pass_reply().is_ok() {});
@@ -103,7 +105,8 @@ impl Proxy {
             Kind::V3(_) => &[0],
             Kind::V4(_) => &[0, 1, SEQUENCE, status],
         };
-        record(&header.iter().chain(rest).flat_map(|word| word.to_be_bytes()).collect::<Vec<_>>())
+        let words = header.iter().chain(rest);
+        fragment(&Vec::from_iter(words.flat_map(|word| word.to_be_bytes())), true)
     }
 }
 
@@ -131,16 +134,4 @@ pub(crate) fn word(bytes: &[u8], at: usize) -> u32 {
 
 pub(crate) fn set_word(bytes: &mut [u8], at: usize, value: u32) {
     bytes[at..at + 4].copy_from_slice(&value.to_be_bytes());
-}
-
-fn record(body: &[u8]) -> Vec<u8> {
-    let mark = LAST_FRAGMENT | u32::try_from(body.len()).unwrap();
-    [&mark.to_be_bytes(), body].concat()
-}
-
-fn read_record(mut stream: &TcpStream) -> io::Result<Vec<u8>> {
-    let mut mark = [0; 4];
-    stream.read_exact(&mut mark)?;
-    let mut body = vec![0; (word(&mark, 0) - LAST_FRAGMENT) as usize];
-    stream.read_exact(&mut body).map(|()| body)
 }

@@ -7,7 +7,7 @@ use std::thread;
 
 use super::{COMPOUND, Handle, Nfs4, PROGRAM, StateId, op, sixteen_bytes};
 use crate::PATIENCE;
-use crate::client::rpc::{Auth, Call, Connection, Route, fragment};
+use crate::client::rpc::{Auth, Call, Connection, Route, fragment, read_record};
 use crate::client::xdr::{Raw, Reader, encode};
 
 pub(super) const CALLBACK_PROGRAM: u32 = 0x4000_0000;
@@ -65,10 +65,7 @@ impl Callbacks {
 
 fn serve(mut stream: impl Read + Write, heard: &Sender<Callback>) -> Option<()> {
     loop {
-        let mut mark = [0; 4];
-        stream.read_exact(&mut mark).ok()?;
-        let mut record = vec![0; (u32::from_be_bytes(mark) << 1 >> 1) as usize];
-        stream.read_exact(&mut record).ok()?;
+        let record = read_record(&mut stream).ok()?;
         let (reply, callback) = Reader::new(record).finish(answer);
         stream.write_all(&fragment(&reply, true)).ok()?;
         heard.send(callback).ok()?;

@@ -1,6 +1,6 @@
 //! What a server calls on a client: rpcbind, a lock manager and a status monitor.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
@@ -8,7 +8,7 @@ use std::thread;
 
 use super::{GRANTED, PROGRAM, Status};
 use crate::PATIENCE;
-use crate::client::rpc::{Program, fragment};
+use crate::client::rpc::{Program, fragment, read_record};
 use crate::client::xdr::{Raw, Reader, encode};
 
 const RPCBIND: u32 = 100_000;
@@ -83,10 +83,7 @@ impl Machine {
 impl Desk {
     fn serve_stream(&self, mut stream: TcpStream) -> io::Result<()> {
         loop {
-            let mut mark = [0; 4];
-            stream.read_exact(&mut mark)?;
-            let mut call = vec![0; (u32::from_be_bytes(mark) << 1 >> 1) as usize];
-            stream.read_exact(&mut call)?;
+            let call = read_record(&stream)?;
             if let Some(reply) = self.reply(call, stream.peer_addr()?, false) {
                 stream.write_all(&fragment(&reply, true))?;
             }
