@@ -30,7 +30,7 @@ fn seeded() -> fastrand::Rng {
 
 /// A copy of the program, so that a build cannot replace it during a long run.
 fn copy_binary(folder: &Path) -> PathBuf {
-    let original: PathBuf = setting("BINARY", env!("CARGO_BIN_EXE_tabard").into());
+    let original = testkit::binary_under_test(env!("CARGO_BIN_EXE_tabard"));
     let copy = folder.join("tabard");
     fs::copy(original, &copy).unwrap();
     copy

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use testkit::client::nfs_acl::{ACCESS, NfsAcl};
 use testkit::client::nfs3::{Error, SetAttrs, Stable};
-use testkit::{Node, Signal, isolated, shell};
+use testkit::{Node, Signal, binary_under_test, isolated, shell};
 
 use super::{VOLUME, board, client, fill, node, pid_of_part};
 use crate::grants::{assert_fails, done};
@@ -176,7 +176,7 @@ fn no_change_is_acknowledged_if_the_hosts_sync_fails() {
 #[test]
 fn a_machine_that_cannot_be_made_is_explained_and_changes_nothing() {
     isolated(|| {
-        let mut node = Node::new(TABARD);
+        let mut node = Node::new(binary_under_test(TABARD));
         node.sh("echo text > kernel");
         node.args = "--vm-kernel kernel".into();
         node.restart();

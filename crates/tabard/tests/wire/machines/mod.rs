@@ -31,9 +31,9 @@ use std::io::Write;
 use std::net::Ipv4Addr;
 use std::process::Stdio;
 
-use testkit::Node;
 use testkit::client::nfs3::Nfs3;
 use testkit::client::rpc::{Auth, Client, Route};
+use testkit::{Node, binary_under_test};
 
 use crate::grants::done;
 use crate::site::TABARD;
@@ -44,7 +44,7 @@ const VOLUME: &str = "state/tenants/acme/volume/files";
 
 /// scripts/test-vm names an optimised build, since a debug one crawls in an emulated guest.
 fn node() -> Node {
-    Node::start_with_machines(std::env::var("TABARD_TEST_BINARY").unwrap_or(TABARD.into()))
+    Node::start_with_machines(binary_under_test(TABARD))
 }
 
 /// Boards `acme` at [`ADDRESS`].

@@ -1,6 +1,6 @@
 //! Both kinds of tenant are watched alike.
 
-use testkit::Node;
+use testkit::{Node, binary_under_test};
 
 use super::board;
 use crate::monitoring::FLAG;
@@ -10,7 +10,7 @@ use crate::site::TABARD;
 for_both_kinds!(metrics_health_locks_and_top_reach_it);
 
 fn metrics_health_locks_and_top_reach_it(kind: &str) {
-    let mut node = Node::new(TABARD);
+    let mut node = Node::new(binary_under_test(TABARD));
     node.args = format!("{} {}", Node::flags_for_machines(), FLAG.join(" "));
     node.restart();
     board(&node, kind, "--allow 192.0.2.1");
