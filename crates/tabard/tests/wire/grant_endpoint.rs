@@ -9,7 +9,8 @@ use testkit::certificates::Authority;
 use testkit::client::rpc::Route;
 use testkit::{Launch, PATIENCE, isolated, wait_for};
 
-use crate::grants::{EXPORTS, ONE_FILE, admits, assert_fails, done, jobs};
+use crate::grants::{EXPORTS, ONE_FILE, admits, jobs};
+use crate::outputs::{assert_fails, done};
 use crate::site::{Host, Site, TABARD, Tree, from};
 
 const TOKEN: &str = "the-token-of-this-test-0123456789abcdef";

@@ -11,6 +11,7 @@ use testkit::client::rpc::{Auth, Client, Route};
 use testkit::client::tls::{SERVER_NAME, Tls};
 use testkit::{Server, isolated, shell, wait_for};
 
+pub(crate) use crate::outputs::{assert_fails, done};
 use crate::site::{Host, Shorthand, Site, TABARD, Tree, USER, client_by, from};
 use crate::strace::Strace;
 
@@ -25,18 +26,6 @@ fn site() -> Site {
 
 fn run(server: &Server, args: &str) -> Output {
     server.run(&["grant"].into_iter().chain(args.split(' ')).collect::<Vec<_>>())
-}
-
-#[track_caller]
-pub(crate) fn done(output: Output) -> String {
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap().trim_end().into()
-}
-
-#[track_caller]
-pub(crate) fn assert_fails(output: Output, code: i32, cause: &str) {
-    let says_why = String::from_utf8_lossy(&output.stderr).contains(cause);
-    assert!(output.status.code() == Some(code) && says_why, "no {cause:?} in {output:?}");
 }
 
 #[track_caller]

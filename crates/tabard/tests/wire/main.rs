@@ -50,6 +50,7 @@ mod udp;
 mod version_2;
 mod versions;
 
+mod outputs;
 mod samples;
 mod site;
 mod smb;

@@ -9,7 +9,7 @@ use testkit::smb::smbclient;
 use testkit::{Node, isolated};
 
 use crate::fuse::Mount;
-use crate::grants::assert_fails;
+use crate::outputs::{assert_fails, printed};
 use crate::site::{Host, Shorthand, Site, TABARD, Tree, USER, client};
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -28,11 +28,6 @@ fn veto(library: &str) -> String {
     cc(&format!("{REPOSITORY:?}/examples/veto/veto.c"), library)
 }
 
-fn said(output: std::process::Output) -> String {
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[test]
 fn a_layer_serves_answers_the_administrator_and_outlasts_reloads() {
     let layer = "rw,layer=plugin:$TOP/veto.so?*.exe";
@@ -41,8 +36,8 @@ fn a_layer_serves_answers_the_administrator_and_outlasts_reloads() {
     assert_eq!(nfs.ls(&site.root), ["plain"]);
     assert_eq!(nfs.touch(&site.root, "new.exe").err(), Some(Error::Acces));
     site.reload(layer);
-    assert_eq!(said(site.server.run(&["control", &export, "refusals"])), "1\n");
-    let json = said(site.server.run(&["control", &export, "refusals", "--json"]));
+    assert_eq!(printed(site.server.run(&["control", &export, "refusals"])), "1\n");
+    let json = printed(site.server.run(&["control", &export, "refusals", "--json"]));
     assert_eq!(json, "{\"answer\":\"1\",\"error\":null}\n");
     assert_fails(site.server.run(&["control", &export, "other"]), 1, "knows that request");
     assert_fails(site.server.run(&["control", "/absent", "refusals"]), 1, "no export");
@@ -211,8 +206,8 @@ pub(crate) fn load_in_a_tenant(node: &Node, kind: &str) {
     assert_eq!(nfs.cat(&nfs.walk(&hello, "hello.txt").unwrap()).unwrap(), "Hello, tenant!\n");
     nfs.touch(&root, "f").unwrap();
     assert_eq!(nfs.touch(&root, "f.exe").err(), Some(Error::Acces));
-    assert_eq!(said(node.run("control / refusals --tenant it")), "1\n");
-    assert_eq!(said(node.run("control / pry --tenant it")), "1 0 0\n");
+    assert_eq!(printed(node.run("control / refusals --tenant it")), "1\n");
+    assert_eq!(printed(node.run("control / pry --tenant it")), "1 0 0\n");
     assert!(!node.path("mark").exists());
 
     assert_fails(node.run("tenant set it --exports outside"), 2, "a file of the tenant's");

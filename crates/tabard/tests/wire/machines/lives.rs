@@ -7,7 +7,7 @@ use testkit::client::nfs3::{Error, SetAttrs, Stable};
 use testkit::{Node, Signal, binary_under_test, isolated, shell};
 
 use super::{VOLUME, board, client, fill, node, pid_of_part};
-use crate::grants::{assert_fails, done};
+use crate::outputs::{assert_fails, done};
 use crate::site::{Shorthand, TABARD, USER, patiently};
 use crate::strace::Strace;
 

@@ -27,16 +27,15 @@ mod monitoring;
 mod nfs;
 mod smb;
 
-use std::io::Write;
 use std::net::Ipv4Addr;
-use std::process::Stdio;
 
 use testkit::client::nfs3::Nfs3;
 use testkit::client::rpc::{Auth, Client, Route};
 use testkit::{Node, binary_under_test};
 
-use crate::grants::done;
+use crate::outputs::done;
 use crate::site::TABARD;
+use crate::tenants::shares::add_user;
 
 const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 10);
 /// Where the volume is, from the node's folder.
@@ -72,10 +71,7 @@ fn client(id: u32) -> Nfs3 {
 
 /// With uid and gid 1000.
 fn add_alice(node: &Node) {
-    let mut command = node.command("user add alice --uid 1000 --gid 1000 --tenant acme");
-    let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
-    writeln!(child.stdin.take().unwrap(), "{}", testkit::smb::PASSWORD).unwrap();
-    done(child.wait_with_output().unwrap());
+    done(add_user(node, "alice --uid 1000 --gid 1000 --tenant acme", testkit::smb::PASSWORD));
 }
 
 /// Of the tenant's first process that has this name. The first virtiofsd has the volume.

@@ -14,8 +14,8 @@ use testkit::client::xdr::Raw;
 use testkit::{Kdc, Node, shell};
 
 use super::{ADDRESS, VOLUME, board, caller, client, fill, node, route};
-use crate::grants::done;
 use crate::nfs4_files::samples::by_handle;
+use crate::outputs::done;
 use crate::proxy::conformance::{BEYOND_NFS_3, check, folders};
 use crate::samples::{PROCEDURES, SAMPLES, Samples};
 use crate::site::{Shorthand, USER, patiently};

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use testkit::smb::status::SUCCESS;
 use testkit::smb::{Client, Create, Outcome, PASSWORD, smbtorture_at};
 
 use super::{ADDRESS, add_alice, board, client, fill, node};
 use crate::site::{Shorthand, patiently};
 use crate::smb::claims::{Claims, EVERYTHING, HANDLES};
-use crate::smb::torture::MUST_PASS;
+use crate::smb::torture::{MUST_PASS, due_in};
 use crate::tenants::shares::smbclient;
 
 for_both_kinds!(copies_signed_and_sealed, only_others_break_a_lease);
@@ -66,9 +65,7 @@ fn only_others_break_a_lease(kind: &str) {
     fill(&node, "touch file; chmod 666 file");
     add_alice(&node);
     let lease = || {
-        let mut alice = Client::connect((ADDRESS, 445).into());
-        assert_eq!(alice.negotiate(&[0x311]).status, SUCCESS);
-        assert_eq!([alice.log_in("alice", PASSWORD), alice.tree_connect("data")], [SUCCESS; 2]);
+        let mut alice = Client::on_share_at((ADDRESS, 445).into(), "alice", "data");
         let (file, cached) = alice.lease(Create::to_write("file"));
         assert_eq!(cached, EVERYTHING);
         (alice, file)
@@ -109,8 +106,7 @@ fn torture(kind: &str, suites: &[&str]) {
     let mut missed = BTreeMap::new();
     for suite in suites.iter().map(|name| format!("smb2.{name}")) {
         let mut outcomes = smbtorture_at((ADDRESS, 445).into(), "alice", "share", &[&suite]);
-        let is_due = |name: &&str| *name == suite || name.starts_with(&format!("{suite}."));
-        let due = Vec::from_iter(MUST_PASS.lines().filter(is_due));
+        let due = due_in(&suite);
         assert!(!due.is_empty(), "{suite}");
         missed.extend(due.into_iter().map(|name| (name, outcomes.remove(name))));
     }

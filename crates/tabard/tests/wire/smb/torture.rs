@@ -18,8 +18,7 @@ fn run(suite: &str) {
         let outcomes = smbtorture(&server, "alice", "share", &[suite]);
         let passed = outcomes.values().filter(|outcome| **outcome == Outcome::Passed).count();
         eprintln!("{suite}: {passed} of {} passed", outcomes.len());
-        let is_of_suite = |name: &&str| *name == suite || name.starts_with(&format!("{suite}."));
-        require(&outcomes, &MUST_PASS.lines().filter(is_of_suite).collect::<Vec<_>>());
+        require(&outcomes, &due_in(suite));
     });
 }
 
@@ -27,6 +26,11 @@ fn require(outcomes: &BTreeMap<String, Outcome>, names: &[&str]) {
     let due = names.iter().map(|name| (name, outcomes.get(*name)));
     let missed: Vec<_> = due.filter(|(_, outcome)| *outcome != Some(&Outcome::Passed)).collect();
     assert!(!names.is_empty() && missed.is_empty(), "{missed:#?}");
+}
+
+pub(crate) fn due_in(suite: &str) -> Vec<&'static str> {
+    let is_of_suite = |name: &&str| *name == suite || name.starts_with(&format!("{suite}."));
+    MUST_PASS.lines().filter(is_of_suite).collect()
 }
 
 macro_rules! suites {

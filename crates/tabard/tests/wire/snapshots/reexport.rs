@@ -1,12 +1,11 @@
 //! A snapshot as the source of an NFS export.
 
-use std::process::Output;
-
 use testkit::client::nfs3::{Error, Handle, Nfs3, Position};
 use testkit::smb::{self, smbclient};
 use testkit::{Conduct, MockMirror, Server, isolated, shell, wait_for};
 
 use super::workshop::Workshop;
+use crate::outputs::printed;
 use crate::site::{Shorthand, TABARD, USER, client, names, pages, patiently};
 use crate::smb::claims::{Claims, HANDLES};
 
@@ -40,11 +39,6 @@ impl Reexport {
     fn wait_for_serial(&self, serial: u64) {
         self.server.wait_for_log(&format!("at serial {serial}"));
     }
-}
-
-fn stdout(output: Output) -> String {
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]
@@ -180,7 +174,7 @@ fn status_check_and_explain_know_snapshots() {
     let (nfs, top) = site.mount();
     assert_eq!(nfs.ls(&top), ["file"]);
     let address = format!("{}.repo@{}", site.shop.key(), site.mirror.url());
-    let status = stdout(site.server.run(&["status"]));
+    let status = printed(site.server.run(&["status"]));
     assert!(status.contains(&format!("snapshot     {address}, serial 1, until 2")), "{status}");
     assert!(status.contains(&format!("mirror     {}, serial 2", site.mirror.url())), "{status}");
 
@@ -189,12 +183,12 @@ fn status_check_and_explain_know_snapshots() {
         let args = words.split(' ').chain(["--exports", file.to_str().unwrap()]);
         site.server.run(&Vec::from_iter(args))
     };
-    let checked = stdout(with_exports("check"));
+    let checked = printed(with_exports("check"));
     assert!(checked.contains("(ro,") && checked.contains(",serial=1)"), "{checked}");
     for (name, verdict) in [("file", "is visible, readable, not writable"), ("later", "is absent")]
     {
         let words = format!("explain --client 127.0.0.1 --uid 0 --gid 0 /pub/{name}");
-        assert!(stdout(with_exports(&words)).contains(verdict), "{name}");
+        assert!(printed(with_exports(&words)).contains(verdict), "{name}");
     }
 
     for (options, mistake) in [

@@ -10,7 +10,7 @@ use testkit::{Etcd, Member, Node, isolated, make_lan, wait_for};
 
 use super::schema::Description;
 use super::shared::{Mounted, names};
-use crate::grants::assert_fails;
+use crate::outputs::assert_fails;
 use crate::site::TABARD;
 use crate::strace::Strace;
 

@@ -4,7 +4,7 @@ use testkit::client::nfs3::Error;
 use testkit::{Node, isolated};
 
 use super::shared::{Mounted, assert_footprint, footprint, names, node_with_a_tenant, run};
-use crate::grants::{assert_fails, done};
+use crate::outputs::{assert_fails, done};
 use crate::site::{Shorthand, TABARD};
 
 #[test]

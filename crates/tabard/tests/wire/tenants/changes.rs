@@ -6,7 +6,7 @@ use testkit::client::nfs3::{Error, Stable};
 use testkit::{Node, isolated};
 
 use super::shared::{Mounted, assert_footprint, footprint, names, node_with_a_tenant, run};
-use crate::grants::{assert_fails, done};
+use crate::outputs::{assert_fails, done};
 use crate::site::Shorthand;
 
 #[test]

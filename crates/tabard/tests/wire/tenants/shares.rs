@@ -6,7 +6,7 @@ use std::process::{Output, Stdio};
 
 use testkit::{Node, isolated, shell};
 
-use crate::grants::{assert_fails, done};
+use crate::outputs::{assert_fails, done};
 use crate::site::TABARD;
 
 /// Runs smbclient on the share `data` of `host`, and returns all that it printed. It is an error if
@@ -21,7 +21,7 @@ pub(crate) fn smbclient(before: &str, host: &str, args: &str) -> Result<String, 
 }
 
 /// `tabard user add ARGS`.
-fn add_user(node: &Node, args: &str, password: &str) -> Output {
+pub(crate) fn add_user(node: &Node, args: &str, password: &str) -> Output {
     let mut command = node.command(&format!("user add {args}"));
     let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
     // It may have given up already.

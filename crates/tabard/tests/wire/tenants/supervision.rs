@@ -4,7 +4,7 @@ use testkit::client::nfs3::Stable;
 use testkit::{Node, Signal, isolated, wait_for};
 
 use super::shared::{Mounted, footprint, names, node_with_a_tenant, run, show_once};
-use crate::grants::{assert_fails, done};
+use crate::outputs::{assert_fails, done};
 use crate::site::{Shorthand, TABARD};
 use crate::strace::Strace;
 

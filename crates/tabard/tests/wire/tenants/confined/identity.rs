@@ -8,7 +8,7 @@ use testkit::client::rpc::{Auth, Client};
 use testkit::{Kdc, Slapd, isolated};
 
 use super::{Tenant, route};
-use crate::grants::done;
+use crate::outputs::done;
 use crate::site::{NOBODY, Shorthand, patiently};
 
 #[test]

@@ -8,8 +8,8 @@ use testkit::client::nlm::{Lock, Nlm, Status};
 use testkit::isolated;
 
 use super::{Tenant, caller, client};
-use crate::grants::done;
 use crate::monitoring::whole_status;
+use crate::outputs::done;
 
 #[test]
 fn it_reports_lists_its_locks_and_logs_as_json() {

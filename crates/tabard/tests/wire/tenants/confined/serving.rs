@@ -17,8 +17,8 @@ use testkit::client::xdr::{Raw, encode};
 use testkit::{Signal, isolated, shell, wait_for};
 
 use super::{ADDRESS, IDS, Tenant, caller, client, route};
-use crate::grants::done;
 use crate::nfs4_files::samples::by_handle;
+use crate::outputs::done;
 use crate::samples::{PROCEDURES, SAMPLES, Samples};
 use crate::site::{Shorthand, USER, patiently};
 

@@ -11,7 +11,7 @@ use testkit::smb::{Client, Create, Fields, utf16};
 use testkit::{Kdc, isolated};
 
 use super::Tenant;
-use crate::grants::done;
+use crate::outputs::done;
 use crate::tenants::shares::smbclient;
 
 /// As `user add --tenant` does. The password is `password`.
