@@ -18,6 +18,7 @@ use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::Path;
 
 use tempfile::TempDir;
+use testkit::shell;
 
 /// An empty folder to export, which belongs to the caller.
 pub(crate) fn folder() -> TempDir {
@@ -39,4 +40,9 @@ pub(crate) fn make_directory(path: &Path, owner: u32) {
 fn give(path: &Path, owner: u32, mode: u32) {
     chown(path, Some(owner), Some(owner)).expect("chown");
     fs::set_permissions(path, Permissions::from_mode(mode)).expect("chmod");
+}
+
+/// Of a Debian package, without Debian's own part.
+pub(crate) fn version_of(package: &str) -> String {
+    shell(&format!("dpkg-query --show --showformat='${{source:Upstream-Version}}' {package}"))
 }

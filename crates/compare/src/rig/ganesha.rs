@@ -9,6 +9,7 @@ use testkit::ganesha::{self, MOUNT_PORT, NFS_PORT, RPCBIND_PORT};
 use testkit::{Kdc, shell, wait_for_port};
 
 use super::process::Daemon;
+use super::version_of;
 
 pub(crate) struct Ganesha {
     server: Daemon,
@@ -37,7 +38,7 @@ impl Ganesha {
     }
 
     pub(crate) fn version() -> String {
-        shell("dpkg-query --show --showformat='${source:Upstream-Version}' nfs-ganesha")
+        version_of("nfs-ganesha")
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use testkit::{Server, ganesha};
 
@@ -50,6 +51,13 @@ impl<'a> Target<'a> {
         }
         command
     }
+}
+
+/// Part of a line of `tabard bench --json`.
+#[derive(Deserialize)]
+pub(crate) struct Sample {
+    pub(crate) operations_per_second: f64,
+    pub(crate) server_cpu_us_per_operation: f64,
 }
 
 /// One for each workload.

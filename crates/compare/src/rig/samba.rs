@@ -11,6 +11,7 @@ use testkit::{shell, wait_for_port};
 use super::process::Daemon;
 use super::realm::USER;
 use super::smbclient::SHARE;
+use super::version_of;
 
 pub(crate) const PORT: u16 = 3445;
 
@@ -43,7 +44,7 @@ impl Samba {
     }
 
     pub(crate) fn version() -> String {
-        shell("dpkg-query --show --showformat='${source:Upstream-Version}' samba")
+        version_of("samba")
     }
 }
 

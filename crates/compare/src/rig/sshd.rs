@@ -9,6 +9,7 @@ use testkit::{Kdc, shell, wait_for_port};
 
 use super::process::Daemon;
 use super::realm::USER;
+use super::version_of;
 
 const PORT: u16 = 3022;
 
@@ -78,6 +79,6 @@ impl Sshd {
     }
 
     pub(crate) fn version() -> String {
-        shell("dpkg-query --show --showformat='${source:Upstream-Version}' openssh-server")
+        version_of("openssh-server")
     }
 }

@@ -17,8 +17,8 @@ use crate::rig::client::Client;
 use crate::rig::disks::Disk;
 use crate::rig::fuse::Mount;
 use crate::rig::ganesha::Ganesha;
-use crate::rig::make_directory;
 use crate::rig::policy::{CALLER, Policy};
+use crate::rig::{make_directory, version_of};
 use files::Files;
 use phases::{Benchmark, PHASES};
 
@@ -69,7 +69,7 @@ pub(super) fn encrypt(run: &Run) -> String {
     for mount in mounts {
         mount.end();
     }
-    let version = shell("dpkg-query --show --showformat='${source:Upstream-Version}' gocryptfs");
+    let version = version_of("gocryptfs");
     format!("{table}\ngocryptfs is version {version}.\n")
 }
 

@@ -1,7 +1,5 @@
 //! Server CPU for each operation, beside NFS-Ganesha.
 
-use serde::Deserialize;
-
 use super::{Results, Run, in_turns};
 use crate::report::chart::{self, Bar, Panel};
 use crate::report::numbers::{figure, median, percentile, verdict, whole};
@@ -9,7 +7,7 @@ use crate::report::page::CHART_FILE;
 use crate::report::table::Table;
 use crate::rig::disks::Disk;
 use crate::rig::ganesha::Ganesha;
-use crate::rig::generator::{Target, reports};
+use crate::rig::generator::{Sample, Target, reports};
 use crate::rig::policy::Policy;
 
 const TITLE: &str = "Ganesha's server CPU for each operation, divided by Tabard's (more is better)";
@@ -76,13 +74,6 @@ const WORKLOADS: [Workload; 9] = [
         rows: &[row("NFSSTONE mix, NFSv4.1", Export::Sync, Some([2.0, 2.0]))],
     },
 ];
-
-/// Part of a line of `tabard bench --json`.
-#[derive(Deserialize)]
-struct Sample {
-    operations_per_second: f64,
-    server_cpu_us_per_operation: f64,
-}
 
 pub(super) fn measure(run: &Run) -> Results {
     let disks = [(); 3].map(|()| Disk::with_room_for(MAX_FILES));

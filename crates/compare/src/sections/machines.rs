@@ -4,21 +4,13 @@ use std::path::Path;
 use std::thread;
 use std::time::Instant;
 
-use serde::Deserialize;
 use testkit::{Node, shell};
 
 use super::Run;
 use crate::report::numbers::{figure, median, whole};
 use crate::report::table::Table;
-use crate::rig::generator::{Target, reports};
+use crate::rig::generator::{Sample, Target, reports};
 use crate::rig::process::proportional_mib;
-
-/// Part of a line of `tabard bench --json`.
-#[derive(Deserialize)]
-struct Sample {
-    operations_per_second: f64,
-    server_cpu_us_per_operation: f64,
-}
 
 struct Tenant {
     address: String,

@@ -6,7 +6,6 @@ use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
 use testkit::client::nfs3::{How, SetAttrs, Stable};
 use testkit::{Node, wait_for};
 
@@ -15,7 +14,7 @@ use crate::report::numbers::{figure, median, percentile, verdict, whole};
 use crate::report::table::Table;
 use crate::rig::client::Client;
 use crate::rig::disks::Disk;
-use crate::rig::generator::{Target, reports};
+use crate::rig::generator::{Sample, Target, reports};
 use crate::rig::policy::CALLER;
 use crate::rig::process::{Daemon, cpu_time, milliseconds, proportional_mib};
 
@@ -163,12 +162,6 @@ fn load(run: &Run, target: Target, host: Ipv4Addr, workload: &str) -> Command {
     let mut command = target.command(&run.generator, &host.to_string());
     command.args([workload, "--connections", "4", "--depth", "16", "--file-size", "16M"]);
     command
-}
-
-/// Part of a line of `tabard bench --json`.
-#[derive(Deserialize)]
-struct Sample {
-    operations_per_second: f64,
 }
 
 fn throughput(run: &Run, tenant: &Tenant) -> Table<7> {
