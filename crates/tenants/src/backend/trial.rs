@@ -51,7 +51,8 @@ fn prepare(folder: &Path) -> io::Result<(File, bool)> {
         fs::set_permissions(path, Permissions::from_mode(mode))
     };
     fs::create_dir(folder)?;
-    for (name, mode) in [("private", 0o600), ("barred", 0o644), ("set-id", 0o4777)] {
+    let modes = [("private", 0o600), ("barred", 0o644), ("set-id", 0o4777), ("own-set-id", 0o4777)];
+    for (name, mode) in modes {
         File::create(folder.join(name))?;
         give(&folder.join(name), mode)?;
     }
@@ -100,20 +101,11 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
         );
     }
 
-    // With direct I/O, the kernel leaves this to a FUSE server.
-    let set_id =
-        File::from(openat(dir, "set-id", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
-    set_id.write_all_at(b"changed", 0)?;
-    if Mode::from_raw_mode(set_id.metadata()?.mode()).contains(Mode::SUID) {
-        return fault(
-            kind,
-            "it leaves a file set-user-id when another user writes to it",
-            "leave fuse_disable_pagecache off, and give ceph-fuse --fuse_use_invalidate_cb=false instead",
-            "mount it without direct-io-mode",
-        );
-    }
-
+    try_set_id(dir, "set-id", kind)?;
+    // ceph-fuse clears the bit for all but the owner.
     act_as(OWNER, OWNER, &[])?;
+    try_set_id(dir, "own-set-id", kind)?;
+
     if kind == Kind::Ceph
         && (fsetxattr(dir, CEPH_LIMIT, b"4096", XattrFlags::empty()).is_ok()
             || mkdirat(dir, ".snap/trial", Mode::RWXU).is_ok())
@@ -124,4 +116,19 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
         );
     }
     Ok(())
+}
+
+/// With direct I/O, the kernel leaves it to a FUSE server to clear the bit.
+fn try_set_id(dir: &File, name: &str, kind: Kind) -> io::Result<()> {
+    let file = File::from(openat(dir, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
+    file.write_all_at(b"changed", 0)?;
+    if !Mode::from_raw_mode(file.metadata()?.mode()).contains(Mode::SUID) {
+        return Ok(());
+    }
+    fault(
+        kind,
+        "it leaves a file set-user-id when a user writes to it",
+        "leave fuse_disable_pagecache off, and give ceph-fuse --fuse_use_invalidate_cb=false instead",
+        "mount it without direct-io-mode",
+    )
 }
