@@ -72,8 +72,7 @@ impl Folder {
 
     /// Makes this node's part of a folder that is kept elsewhere.
     pub(crate) fn lodge(&self) -> io::Result<()> {
-        let made = make_folders(&self.local);
-        made.step(format_args!("make {:?}", self.local))
+        make_folders(&self.local).step(format_args!("make {:?}", self.local))
     }
 
     /// Removes that part. Nothing may be mounted in it any more.

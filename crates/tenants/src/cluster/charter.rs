@@ -3,9 +3,8 @@
 //! Two clusters on one file system would each run its tenants. So would one whose etcd had been
 //! emptied, beside the nodes that have not heard of that.
 
-use std::fs;
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use super::Cluster;
 use super::etcd::{Etcd, Op};

@@ -1,7 +1,6 @@
 //! Tenants that come from other nodes of a cluster, and go to them.
 
 use std::collections::BTreeSet;
-
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
