@@ -6,9 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use tenants::backend::{Backend, Kind, Options};
-use testkit::{Mounted, PATIENCE, Signal, Storage, isolated, shell, wait_for};
-
-use crate::assert_has;
+use testkit::{Mounted, PATIENCE, Signal, Storage, assert_has, isolated, shell, wait_for};
 
 const MIB: u64 = 1 << 20;
 /// Stands for a tenant's root.
@@ -104,6 +102,7 @@ fn ceph_keeps_sizes_and_unsafe_settings_are_refused() {
         for (option, mend) in [
             ("--fuse_default_permissions=false", "--fuse_default_permissions=true"),
             ("--fuse_use_invalidate_cb=true", "--fuse_use_invalidate_cb=false"),
+            ("--fuse_disable_pagecache=true", "--fuse_use_invalidate_cb=false instead"),
             ("--client_reconnect_stale=true", "turn client_reconnect_stale off"),
         ] {
             assert_has(&refusal(&storage, option), mend);

@@ -5,19 +5,18 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt, chown, fchown};
-use std::panic::resume_unwind;
 use std::path::Path;
-use std::thread;
 
 use rustix::fs::{Mode, OFlags, XattrFlags, fsetxattr, mkdirat, openat, setxattr};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use sys::credentials::act_as;
+use vfs::{Acl, AclKind, Rights};
 
 use super::Kind;
 use super::mount::Mount;
 use super::quota::CEPH_LIMIT;
-use crate::folder::unless_absent;
-use crate::tool::{Step, refusal};
+use crate::errors::{Step, refusal, unless_absent};
+use crate::threads::on_spare_thread;
 
 /// Like a tenant's ids, and above all of theirs.
 const OWNER: u32 = 0xffff_0001;
@@ -37,11 +36,7 @@ pub(super) fn run(folder: &Path, mount: &Mount) -> io::Result<()> {
                 "give glusterfs --fopen-keep-cache=off",
             );
         }
-        // The thread's credentials end with it.
-        thread::scope(|scope| {
-            let trial = thread::Builder::new().spawn_scoped(scope, || try_all(&dir, has_acl, kind));
-            trial?.join().unwrap_or_else(|panic| resume_unwind(panic))
-        })
+        on_spare_thread(|| try_all(&dir, has_acl, kind))
     });
     if kind == Kind::Ceph {
         fs::remove_dir(folder.join(".snap/trial")).ok();
@@ -56,12 +51,15 @@ fn prepare(folder: &Path) -> io::Result<(File, bool)> {
         fs::set_permissions(path, Permissions::from_mode(mode))
     };
     fs::create_dir(folder)?;
-    for (name, mode) in [("private", 0o600), ("barred", 0o644), ("set-id", 0o4777)] {
+    let modes = [("private", 0o600), ("barred", 0o644), ("set-id", 0o4777), ("own-set-id", 0o4777)];
+    for (name, mode) in modes {
         File::create(folder.join(name))?;
         give(&folder.join(name), mode)?;
     }
     give(folder, 0o755)?;
-    let (name, acl) = ("system.posix_acl_access", barring_acl());
+    let users = vec![(STRANGER, Rights::empty())];
+    let barring = Acl { users, mask: Some(Rights::READ), ..Acl::from_mode(0o644) };
+    let (name, acl) = (AclKind::Access.xattr_name(), barring.to_xattr());
     let has_acl = setxattr(folder.join("barred"), name, &acl, XattrFlags::empty()).is_ok();
     Ok((File::open(folder)?, has_acl))
 }
@@ -103,20 +101,11 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
         );
     }
 
-    // With direct I/O, the kernel leaves this to a FUSE server.
-    let set_id =
-        File::from(openat(dir, "set-id", OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
-    set_id.write_all_at(b"changed", 0)?;
-    if Mode::from_raw_mode(set_id.metadata()?.mode()).contains(Mode::SUID) {
-        return fault(
-            kind,
-            "it leaves a file set-user-id when another user writes to it",
-            "leave fuse_disable_pagecache off",
-            "mount it without direct-io-mode",
-        );
-    }
-
+    try_set_id(dir, "set-id", kind)?;
+    // ceph-fuse clears the bit for all but the owner.
     act_as(OWNER, OWNER, &[])?;
+    try_set_id(dir, "own-set-id", kind)?;
+
     if kind == Kind::Ceph
         && (fsetxattr(dir, CEPH_LIMIT, b"4096", XattrFlags::empty()).is_ok()
             || mkdirat(dir, ".snap/trial", Mode::RWXU).is_ok())
@@ -129,14 +118,17 @@ fn try_all(dir: &File, has_acl: bool, kind: Kind) -> io::Result<()> {
     Ok(())
 }
 
-/// `u::rw,u:STRANGER:-,g::r,m::r,o::r`, as in the kernel's `posix_acl_xattr.h`.
-fn barring_acl() -> Vec<u8> {
-    const VERSION: u32 = 2;
-    let entries: [(u16, u16, u32); 5] =
-        [(1, 6, !0), (2, 0, STRANGER), (4, 4, !0), (0x10, 4, !0), (0x20, 4, !0)];
-    let mut bytes = VERSION.to_le_bytes().to_vec();
-    for (tag, rights, id) in entries {
-        bytes.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
+/// With direct I/O, the kernel leaves it to a FUSE server to clear the bit.
+fn try_set_id(dir: &File, name: &str, kind: Kind) -> io::Result<()> {
+    let file = File::from(openat(dir, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
+    file.write_all_at(b"changed", 0)?;
+    if !Mode::from_raw_mode(file.metadata()?.mode()).contains(Mode::SUID) {
+        return Ok(());
     }
-    bytes
+    fault(
+        kind,
+        "it leaves a file set-user-id when a user writes to it",
+        "leave fuse_disable_pagecache off, and give ceph-fuse --fuse_use_invalidate_cb=false instead",
+        "mount it without direct-io-mode",
+    )
 }

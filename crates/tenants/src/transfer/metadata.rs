@@ -1,7 +1,7 @@
 //! Carries owners, modes, ACLs, extended attributes and times from one file to another.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::{
@@ -9,9 +9,11 @@ use rustix::fs::{
     getxattr, listxattr, removexattr, setxattr, utimensat,
 };
 use rustix::io::Errno;
+use vfs::acl_tag::{NAMED_GROUP, NAMED_USER};
 
+use crate::disk::by_descriptor;
+use crate::errors::{Step, refusal};
 use crate::ids::IdRanges;
-use crate::tool::{Step, refusal};
 
 const ACLS: [&[u8]; 2] = [b"system.posix_acl_access", b"system.posix_acl_default"];
 
@@ -116,11 +118,6 @@ pub(super) fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
 
-/// A path that leads to the very file that is open, even if that is a symbolic link.
-pub(super) fn by_descriptor(file: BorrowedFd) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
-}
-
 fn translate(direction: Direction, ids: &IdRanges, id: u32) -> io::Result<u32> {
     match direction {
         Direction::Import => ids.to_host(id).ok_or_else(|| {
@@ -133,11 +130,9 @@ fn translate(direction: Direction, ids: &IdRanges, id: u32) -> io::Result<u32> {
 
 /// After a version come entries of a tag, permissions and an id: see linux/posix_acl_xattr.h.
 fn translate_acl(direction: Direction, ids: &IdRanges, acl: &mut [u8]) -> io::Result<()> {
-    const NAMED_USER: u8 = 0x02;
-    const NAMED_GROUP: u8 = 0x08;
     let (entries, _) = acl.get_mut(4..).unwrap_or_default().as_chunks_mut::<8>();
-    for entry in entries.iter_mut() {
-        if let [NAMED_USER | NAMED_GROUP, _, _, _, id @ ..] = entry {
+    for [tag, _, _, _, id @ ..] in entries.iter_mut() {
+        if matches!(u32::from(*tag), NAMED_USER | NAMED_GROUP) {
             *id = translate(direction, ids, u32::from_le_bytes(*id))?.to_le_bytes();
         }
     }

@@ -9,11 +9,13 @@ use std::process::{Command, Stdio};
 use rustix::fs::getxattr;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
+use sys::machine::cycle_counter_khz;
+use vfs::AclKind;
 
 use super::messages::{ASSISTING_PORT, OWN_FILES_TAG, STEERING_PORT, VOLUME_TAG};
 use super::{Shape, WORD};
+use crate::errors::Step;
 use crate::sandbox::jail::{Duty, Jail, SHARED, Share};
-use crate::tool::Step;
 
 const QEMU: [&str; 2] = ["/usr/local/bin/qemu-system-x86_64", "/usr/bin/qemu-system-x86_64"];
 const VIRTIOFSD: [&str; 2] = ["/usr/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd"];
@@ -90,7 +92,10 @@ impl Qemu {
             None => ("-accel kvm -cpu host,vmx=off,svm=off", KERNEL_OPTIONS.to_owned()),
             Some(_) => (
                 "-accel tcg,tb-size=48",
-                format!("{KERNEL_OPTIONS} {WHEN_EMULATED} tsc_early_khz={:.0}", host_khz()?),
+                format!(
+                    "{KERNEL_OPTIONS} {WHEN_EMULATED} tsc_early_khz={:.0}",
+                    cycle_counter_khz()?
+                ),
             ),
         };
         let words = format!(
@@ -169,7 +174,7 @@ impl Virtiofsd {
 }
 
 fn can_hold_acls(folder: &Path) -> bool {
-    getxattr(folder, "system.posix_acl_access", &mut [0u8; 0]) != Err(Errno::OPNOTSUPP)
+    getxattr(folder, AclKind::Access.xattr_name(), &mut [0u8; 0]) != Err(Errno::OPNOTSUPP)
 }
 
 fn installed(places: &[&str], package: &str) -> io::Result<PathBuf> {
@@ -184,15 +189,6 @@ fn installed(places: &[&str], package: &str) -> io::Result<PathBuf> {
 fn can_virtualise(processors: &str) -> bool {
     let flags = processors.lines().filter(|line| line.starts_with("flags"));
     flags.flat_map(str::split_whitespace).any(|flag| matches!(flag, "vmx" | "svm"))
-}
-
-/// An emulated guest reads the host's cycle counter, and hangs if it fails to measure its rate, as it
-/// does on a busy host. The host's kernel shows twice the MHz as BogoMIPS.
-fn host_khz() -> io::Result<f64> {
-    let processors = fs::read_to_string(PROCESSORS)?;
-    let rate = |line: &str| line.strip_prefix("bogomips")?.split_once(':')?.1.trim().parse().ok();
-    let bogomips: Option<f64> = processors.lines().find_map(rate);
-    bogomips.map(|it| it * 500.0).ok_or_else(|| io::Error::other("/proc/cpuinfo has no bogomips"))
 }
 
 #[cfg(test)]
