@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::{env, fs};
 
-use testkit::client::nfs3;
-use testkit::wait_for;
+use testkit::client::nfs3::patiently;
 
 /// Whom every client acts as. Over SMB the name is `alice`.
 const USER: u32 = 1000;
@@ -39,11 +38,4 @@ fn copy_binary(folder: &Path) -> PathBuf {
 /// Data that tells which write it came from. A hole has the stamp 0.
 fn stamped(stamp: u64, len: usize) -> Vec<u8> {
     stamp.to_le_bytes().repeat(len / 8)
-}
-
-/// Calls again for as long as the server asks for time.
-#[track_caller]
-fn patiently<T>(mut call: impl FnMut() -> nfs3::Result<T>) -> nfs3::Result<T> {
-    let is_final = |answer: &nfs3::Result<T>| !matches!(answer, Err(nfs3::Error::Jukebox));
-    wait_for("an answer other than JUKEBOX", || Some(call()).filter(is_final))
 }

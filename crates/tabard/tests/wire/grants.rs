@@ -11,7 +11,7 @@ use testkit::client::rpc::{Auth, Client, Route};
 use testkit::client::tls::{SERVER_NAME, Tls};
 use testkit::{Server, isolated, shell, wait_for};
 
-pub(crate) use crate::outputs::{assert_fails, done};
+use crate::outputs::{assert_fails, done};
 use crate::site::{Host, Shorthand, Site, TABARD, Tree, USER, client_by, from};
 use crate::strace::Strace;
 

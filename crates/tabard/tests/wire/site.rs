@@ -5,11 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+pub(crate) use testkit::client::nfs3::patiently;
 use testkit::client::nfs3::{
-    Entry, Error, Handle, How, Listed, Nfs3, Page, Position, Result, SetAttrs, Stable,
+    Entry, Handle, How, Listed, Nfs3, Page, Position, Result, SetAttrs, Stable,
 };
 use testkit::client::rpc::{Auth, Client, Route};
-use testkit::{Launch, Server, shell, wait_for};
+use testkit::{Launch, Server, shell};
 
 pub(crate) const TABARD: &str = env!("CARGO_BIN_EXE_tabard");
 
@@ -153,15 +154,6 @@ pub(crate) fn client_by(route: Route, id: u32) -> Nfs3 {
 /// A route from another address of the loopback network.
 pub(crate) fn from(source: &str, server: &Server) -> Route {
     Route { source: source.parse().unwrap(), ..Route::to(server.address()) }
-}
-
-/// Calls again for as long as the server asks for time.
-#[track_caller]
-pub(crate) fn patiently<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
-    wait_for("an answer other than JUKEBOX", || match call() {
-        Err(Error::Jukebox) => None,
-        answer => Some(answer),
-    })
 }
 
 /// What tests do again and again with a client.

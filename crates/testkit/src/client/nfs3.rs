@@ -212,3 +212,12 @@ impl Nfs3 {
         reply.xdr.finish(|_| result)
     }
 }
+
+/// Calls again for as long as the server asks for time.
+#[track_caller]
+pub fn patiently<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    crate::wait_for("an answer other than JUKEBOX", || match call() {
+        Err(Error::Jukebox) => None,
+        answer => Some(answer),
+    })
+}

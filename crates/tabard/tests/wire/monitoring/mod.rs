@@ -16,7 +16,7 @@ use serde_json::Value;
 use testkit::client::{nfs3, nfs4};
 use testkit::{PATIENCE, wait_for};
 
-use crate::grants::done;
+use crate::outputs::done;
 use crate::site::{Host, Site, Tree};
 
 pub(crate) const FLAG: [&str; 2] = ["--metrics", "127.0.0.1:0"];

@@ -11,7 +11,7 @@ use testkit::{Node, Signal, isolated, wait_for};
 
 use super::top::while_under;
 use super::{Endpoint, FLAG, whole_status};
-use crate::grants::{assert_fails, done};
+use crate::outputs::{assert_fails, done};
 use crate::site::{Shorthand, TABARD, patiently};
 
 /// For `acme`, at 192.0.2.10, on a node that was started with [`FLAG`].

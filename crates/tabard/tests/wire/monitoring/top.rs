@@ -8,7 +8,7 @@ use testkit::smb::Create;
 use testkit::wait_for;
 
 use super::{json, site};
-use crate::grants::{assert_fails, done};
+use crate::outputs::{assert_fails, done};
 use crate::site::{Shorthand, TABARD, client_by, from};
 use crate::smb::claims::alice;
 
