@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_load_has_only_so_long_and_only_so_many_are_left_waiting() {
-        static DISK: RwLock<()> = RwLock::new(());
+        static DISK: RwLock<u8> = RwLock::new(0);
         let (loader, hung) = (Loader::default(), DISK.write().unwrap());
         let load = |most_time| {
             let read = || Ok(*DISK.read().unwrap());
