@@ -35,6 +35,7 @@ static LEDGER: OnceLock<Mutex<Ledger>> = OnceLock::new();
 fuzz_target!(init: prepare(), |input: &[u8]| {
     let (start, mut refusals) = (cpu_time(), Refusals::default());
     (TARGET.run)(input, &mut refusals);
+    sys::credentials::act_as_server().expect("the ids that this process began with");
     let end = cpu_time();
     assert!(end - start < MOST_TIME, "one input took {:?} of CPU", end - start);
     match LEDGER.get() {
