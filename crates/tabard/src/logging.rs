@@ -23,7 +23,9 @@ static IS_JSON: AtomicBool = AtomicBool::new(false);
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LogFormat {
     #[default]
+    #[serde(alias = "Text", alias = "TEXT")]
     Text,
+    #[serde(alias = "Json", alias = "JSON")]
     Json,
 }
 

@@ -79,8 +79,10 @@ pub(crate) struct Smb {
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Signing {
+    #[serde(alias = "Required", alias = "REQUIRED")]
     Required,
     /// Each client decides.
+    #[serde(alias = "Optional", alias = "OPTIONAL")]
     Optional,
 }
 
@@ -271,5 +273,20 @@ impl Settings {
         settings.snapshots.resolve_from(folder);
         settings.file = path.is_file().then(|| path.into());
         Ok(settings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_choice_may_be_written_in_capitals() {
+        let text = "log_format = 'JSON'\nsmb.signing = 'Optional'\n\
+            identity.ldap = { servers = ['ldaps://ldap.test'], base = 'dc=test', schema = 'AD' }";
+        let settings = Settings::parse(text, Path::new("config.toml")).unwrap();
+        assert!(
+            settings.log_format == LogFormat::Json && settings.smb.signing == Signing::Optional
+        );
     }
 }

@@ -45,10 +45,13 @@ impl LdapSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Schema {
+    #[serde(alias = "RFC2307")]
     Rfc2307,
     /// It includes what the other does.
     #[default]
+    #[serde(alias = "RFC2307bis", alias = "RFC2307BIS")]
     Rfc2307bis,
+    #[serde(alias = "AD")]
     Ad,
 }
 
