@@ -146,7 +146,7 @@ async fn serve(
     stream.set_nodelay(true)?;
     let loan = site.tls.lend(ALPN);
     let acceptor = TlsAcceptor::from(Arc::clone(&loan.config));
-    let stream = timeout(site.limits.greeting, acceptor.accept(stream)).await??;
+    let mut stream = timeout(site.limits.greeting, acceptor.accept(stream)).await??;
     let transport = loan.transport(stream.get_ref().1.peer_certificates());
     let peer = Arc::new(Peer { address, transport });
     let service = service_fn(|request| async {
@@ -156,7 +156,22 @@ async fn serve(
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(site.limits.greeting);
     http.keep_alive(false).max_buf_size(MAX_HEAD_BYTES);
-    http.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
+    let served = http.serve_connection(TokioIo::new(&mut stream), service).await;
+    if served.as_ref().is_err_and(hyper::Error::is_parse) {
+        // As in `respond`, but for a head that the library has refused.
+        timeout(site.limits.greeting, discard_rest(stream.get_ref().0)).await.ok();
+    }
+    served.map_err(io::Error::other)
+}
+
+async fn discard_rest(socket: &TcpStream) {
+    while socket.readable().await.is_ok() {
+        match socket.try_read(&mut [0; 4096]).map_err(|error| error.kind()) {
+            // A flood must not keep the one thread from the others.
+            Ok(1..) | Err(io::ErrorKind::WouldBlock) => tokio::task::yield_now().await,
+            _ => break,
+        }
+    }
 }
 
 async fn respond(
